@@ -16,20 +16,21 @@ import numpy as np
 from streamspk.archive.hits import Hit, hit
 from streamspk.arrays import Samples
 from streamspk.config import load_config, state_directory
+from streamspk.diarization.decisions import Decision, VoiceHeard
+from streamspk.diarization.reports import Stamp, event_of
 from streamspk.errors import StreamspkError
 from streamspk.events import Event, check_stream_name
-from streamspk.service import subscriber, wire
-from streamspk.service.addresses import Address, find_daemon
-from streamspk.service.pcm import Pcm, checked_samples
-from streamspk.service.reports import Stamp, event_of
+from streamspk.service import subscriber
+from streamspk.service.client.pcm import Pcm, checked_samples
+from streamspk.service.protocol import wire
+from streamspk.service.protocol.addresses import Address, find_daemon
+from streamspk.state.directory import State
 from streamspk.store.speakers import list_speakers
-from streamspk.store.state import State
-from streamspk.tracking.decisions import Decision, VoiceHeard
 from streamspk.units import RATE
 
 if TYPE_CHECKING:
-    from streamspk.store.enrollment import Report
-    from streamspk.tracking.roster import Roster
+    from streamspk.scoring.roster import Roster
+    from streamspk.speakers.enroll import EnrollmentReport
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -41,13 +42,19 @@ class Stream:
 
     def __init__(self, roster: Roster, name: str, rate: int, step_s: float) -> None:
         from streamspk.audio.resampling import Resampler
-        from streamspk.tracking.engine import Engine
+        from streamspk.diarization.online import Engine
 
         if not 4_000 <= rate <= 768_000:
             raise StreamspkError(f"{rate} is no sample rate in Hz")
-        self._name, self._run, self._seq = check_stream_name(name), secrets.token_hex(8), 0
-        self._engine, self._resampler, self._rate = Engine(roster), Resampler(), rate
-        self._step, self._waiting, self._waiting_samples = round(step_s * rate), list[Samples](), 0
+        self._name = check_stream_name(name)
+        self._run = secrets.token_hex(8)
+        self._seq = 0
+        self._engine = Engine(roster)
+        self._resampler = Resampler()
+        self._rate = rate
+        self._step = round(step_s * rate)
+        self._waiting = list[Samples]()
+        self._waiting_samples = 0
         self._is_finished = False
 
     def push(self, samples: Pcm) -> list[Event]:
@@ -63,18 +70,28 @@ class Stream:
         if self._is_finished:
             return []
         self._is_finished = True
-        return self._events([*self._hear(), *self._engine.push(self._resampler.finish()), *self._engine.finish()])
+        return self._events(
+            [*self._hear(), *self._engine.push(self._resampler.finish()), *self._engine.finish()]
+        )
 
     def _hear(self) -> list[Decision]:
-        waiting, self._waiting, self._waiting_samples = self._waiting, [], 0
-        return self._engine.push(self._resampler.push(np.concatenate(waiting), self._rate)) if waiting else []
+        waiting = self._waiting
+        self._waiting = []
+        self._waiting_samples = 0
+        return (
+            self._engine.push(self._resampler.push(np.concatenate(waiting), self._rate))
+            if waiting
+            else []
+        )
 
     def _events(self, decisions: Iterable[Decision]) -> list[Event]:
         events = []
         for decision in decisions:
             if not isinstance(decision, VoiceHeard):
                 self._seq += 1
-                events.append(event_of(decision, Stamp(self._seq, self._name, self._run, datetime.now(UTC))))
+                events.append(
+                    event_of(decision, Stamp(self._seq, self._name, self._run, datetime.now(UTC)))
+                )
         return events
 
 
@@ -82,10 +99,14 @@ class Streamspk:
     """A state and its daemon, found as the commands find them. Use it from one thread."""
 
     def __init__(
-        self, state: PathLike | None = None, config: PathLike | None = None, connect: str | None = None
+        self,
+        state: PathLike | None = None,
+        config: PathLike | None = None,
+        connect: str | None = None,
     ) -> None:
         self._config = load_config(Path(config) if config else None)
-        self._connect, self._is_named = connect, bool(state)
+        self._connect = connect
+        self._is_named = bool(state)
         self.path = state_directory(Path(state) if state else None, self._config)
 
     def __enter__(self) -> Self:
@@ -109,22 +130,31 @@ class Streamspk:
     def speakers(self) -> list[str]:
         return [speaker.name for speaker in list_speakers(self._state.db)]
 
-    def enroll(self, name: str, *clips: PathLike | Pcm, replace: bool = False, force: bool = False) -> Report:
+    def enroll(
+        self, name: str, *clips: PathLike | Pcm, replace: bool = False, force: bool = False
+    ) -> EnrollmentReport:
         """Enrolls a speaker, or adds to their clips, from files, folders or 16 kHz samples."""
-        from streamspk.archive.enrollment_audio import read_clips
-        from streamspk.store.enrollment import enroll
+        from streamspk.audio.clips import read_clips
+        from streamspk.speakers.enroll import enroll
 
         paths = [Path(clip) for clip in clips if isinstance(clip, str | os.PathLike)]
         given = [checked_samples(clip) for clip in clips if not isinstance(clip, str | os.PathLike)]
-        return enroll(self._state, name, given + (read_clips(paths) if paths else []), replace, force)
+        return enroll(
+            self._state, name, given + (read_clips(paths) if paths else []), replace, force
+        )
 
     def stream(self, name: str = "stream", rate: int = RATE, step_s: float = STEP_S) -> Stream:
         """The engine runs whenever `step_s` of audio has gathered. More is faster, and gives the same events later."""
-        return Stream(self._state.roster(self._config.least_confidence, self._config.svm_changes), name, rate, step_s)
+        return Stream(
+            self._state.roster(self._config.least_confidence, self._config.svm_changes),
+            name,
+            rate,
+            step_s,
+        )
 
     def index(self, *paths: PathLike, jobs: int | None = None) -> list[Hit]:
         """Indexes files and folders, and gives all their turns. If a file fails, raises once the rest are stored."""
-        from streamspk.archive.batch import Options, index_paths
+        from streamspk.archive.indexing.batch import Options, index_paths
         from streamspk.store.index_reads import named_turns
 
         least = self._config.least_confidence
@@ -133,24 +163,36 @@ class Streamspk:
         for path, cause in summary.partial:
             logging.getLogger(__name__).warning("%s: %s", path, cause)
         if summary.failed:
-            (path, cause), others = summary.failed[0], len(summary.failed) - 1
-            raise StreamspkError(f"{path}: {cause}" + (f"; {others} more failed too" if others else ""))
+            (path, cause) = summary.failed[0]
+            others = len(summary.failed) - 1
+            raise StreamspkError(
+                f"{path}: {cause}" + (f"; {others} more failed too" if others else "")
+            )
         return [hit(row, turn) for row in rows for turn in named_turns(self._state.db, row, least)]
 
-    def search(self, name: str, least_confidence: float | None = None, path: str | None = None) -> list[Hit]:
+    def queries(
+        self, name: str, least_confidence: float | None = None, path: str | None = None
+    ) -> list[Hit]:
         """Where a speaker speaks, in indexed files and in the daemon's streams."""
-        from streamspk.archive import search
+        from streamspk.archive.search import queries
 
         least = self._config.least_confidence if least_confidence is None else least_confidence
-        return list(search.by_name(self._state, name, search.Filter(least, path)))
+        return list(queries.by_name(self._state, name, queries.Filter(least, path)))
 
-    def send(self, source: PathLike | Iterable[Pcm], stream: str, live: bool | None = None) -> wire.Closed:
+    def send(
+        self, source: PathLike | Iterable[Pcm], stream: str, live: bool | None = None
+    ) -> wire.Closed:
         """Streams a file, a URL or chunks of 16 kHz samples to the daemon, until its last event is stored."""
-        from streamspk.service.sender import send
+        from streamspk.service.client.sender import send
 
         if isinstance(source, str | os.PathLike):
             return send(self._address(), stream, os.fspath(source), live=live)
-        return send(self._address(), stream, [source] if isinstance(source, np.ndarray) else source, live=live)
+        return send(
+            self._address(),
+            stream,
+            [source] if isinstance(source, np.ndarray) else source,
+            live=live,
+        )
 
     def subscribe(
         self,

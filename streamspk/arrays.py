@@ -34,8 +34,11 @@ class BlockProduct:
     """
 
     def __init__(self, matrix: Floats, rows: int) -> None:
-        self._matrix, self._blocks = aligned(matrix), (-1, rows, len(matrix))
+        self._matrix = aligned(matrix)
+        self._blocks = (-1, rows, len(matrix))
 
     def __call__(self, inputs: Floats) -> Floats:
         """(n * rows, inner) -> (n * rows, columns)."""
-        return (inputs.reshape(self._blocks) @ self._matrix).reshape(len(inputs), self._matrix.shape[1])
+        return (inputs.reshape(self._blocks) @ self._matrix).reshape(
+            len(inputs), self._matrix.shape[1]
+        )

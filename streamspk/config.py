@@ -9,9 +9,9 @@ import msgspec
 import platformdirs
 from msgspec import Meta
 
+from streamspk.diarization.decisions import LEAST_CONFIDENCE
 from streamspk.errors import StreamspkError
 from streamspk.events import StreamName
-from streamspk.tracking.decisions import LEAST_CONFIDENCE
 
 SYSTEM_CONFIG = Path("/etc/streamspk/streamspk.yaml")
 Settings = TypeVar("Settings")
@@ -80,7 +80,11 @@ def read_settings(file: Path, kind: type[Settings]) -> Settings:
     if isinstance(settings, dict):
         # A heading whose entries are all commented out reads as null.
         fields = getattr(msgspec.inspect.type_info(kind), "fields", ())
-        groups = (msgspec.inspect.StructType, msgspec.inspect.DataclassType, msgspec.inspect.VarTupleType)
+        groups = (
+            msgspec.inspect.StructType,
+            msgspec.inspect.DataclassType,
+            msgspec.inspect.VarTupleType,
+        )
         headings = {field.name for field in fields if isinstance(field.type, groups)}
         settings = {k: v for k, v in settings.items() if v is not None or k not in headings}
     try:
@@ -110,7 +114,8 @@ def _read_yaml(file: Path) -> Any:
     except UnicodeDecodeError:
         raise StreamspkError(f"{file} is not UTF-8 text; save it as UTF-8") from None
     except (yaml.YAMLError, ValueError) as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", error)
         line = f", line {mark.line + 1}" if mark else ""
         problem = re.sub(r"found character '\\t'.*", "found a tab; use spaces", str(problem))
         raise StreamspkError(f"{file}{line}: {' '.join(problem.split())}") from None
@@ -124,6 +129,8 @@ def _refuse_repeated_keys(file: Path, node: Any, depth: int = 2) -> None:
     seen = set()
     for key, value in node.value:
         if str(key.value) in seen:
-            raise StreamspkError(f"{file}, line {key.start_mark.line + 1}: {key.value} is set twice")
+            raise StreamspkError(
+                f"{file}, line {key.start_mark.line + 1}: {key.value} is set twice"
+            )
         seen.add(str(key.value))
         _refuse_repeated_keys(file, value, depth - 1)

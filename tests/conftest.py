@@ -16,8 +16,13 @@ from hypothesis import settings
 from typer.testing import CliRunner
 
 from streamspk import bundled
+from streamspk.audio.media import read_audio
 from streamspk.cli.main import build
-from streamspk.store.state import State
+from streamspk.model.background import load_model
+from streamspk.model.profile import derive_profile
+from streamspk.model.recogniser import Recogniser
+from streamspk.scoring.roster import Enrolled, Roster
+from streamspk.state.directory import State
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -40,7 +45,9 @@ def cli():
     app = build()
 
     def run(*arguments, status=0, input=None):
-        result = CliRunner().invoke(app, list(map(str, arguments)), input=input, catch_exceptions=False)
+        result = CliRunner().invoke(
+            app, list(map(str, arguments)), input=input, catch_exceptions=False
+        )
         assert result.exit_code == status, result.output
         return result
 
@@ -96,3 +103,31 @@ def data():
 @pytest.fixture(scope="session")
 def campplus():
     return _named_by("STREAMSPK_CAMPPLUS", "an ONNX file of CAM++")
+
+
+@pytest.fixture(scope="session")
+def voices():
+    return {
+        "Ada": read_audio(bundled.ADA),
+        "Ben": read_audio(bundled.BEN),
+        "guest": read_audio(bundled.GUEST),
+    }
+
+
+@pytest.fixture(scope="session")
+def conversation():
+    return read_audio(bundled.CONVERSATION)
+
+
+@pytest.fixture(scope="session")
+def recogniser():
+    return Recogniser(load_model())
+
+
+@pytest.fixture(scope="session")
+def roster(recogniser, voices):
+    names = enumerate(("Ada", "Ben"), 1)
+    return Roster(
+        recogniser,
+        [Enrolled(n, name, derive_profile(recogniser, [voices[name]])) for n, name in names],
+    )

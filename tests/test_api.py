@@ -8,7 +8,7 @@ import soxr
 import streamspk
 from streamspk import bundled
 from streamspk.audio.media import read_audio
-from tools.rig import Rig
+from tools.bench.rig import Rig
 
 SPEAKERS = ["Ada", "Ben", "Ada", None, "Ben", None, "Ada", "Ben"]
 
@@ -29,7 +29,10 @@ def heard(stream, chunks):
 
 
 def content(events):
-    return [{k: v for k, v in msgspec.to_builtins(e).items() if k not in {"run", "time", "seq"}} for e in events]
+    return [
+        {k: v for k, v in msgspec.to_builtins(e).items() if k not in {"run", "time", "seq"}}
+        for e in events
+    ]
 
 
 def in_order(turns):
@@ -52,7 +55,9 @@ def test_any_chunks_give_the_daemons_events(api, audio):
 
 
 def test_a_named_state_outranks_the_settings_address_as_in_the_commands(enrolled, tmp_path):
-    (config := tmp_path / "remote.yaml").write_text(f"client: {{connect: 'ipc://{tmp_path}/elsewhere'}}")
+    (config := tmp_path / "remote.yaml").write_text(
+        f"client: {{connect: 'ipc://{tmp_path}/elsewhere'}}"
+    )
     with pytest.raises(streamspk.StreamspkError, match=f"for the state {enrolled.path}"):
         streamspk.open(enrolled.path, config).send(bundled.GUEST, "studio")
 
@@ -71,7 +76,13 @@ def test_int16_at_another_rate_from_one_reused_buffer(api, audio):
 
 def test_bad_samples_are_refused_and_the_stream_goes_on(api, audio):
     stream = api.stream()
-    for bad in (np.zeros((320, 2)), np.zeros(320, np.int32), np.array([0, np.nan]), audio * 1e12, b"\0\0"):
+    for bad in (
+        np.zeros((320, 2)),
+        np.zeros(320, np.int32),
+        np.array([0, np.nan]),
+        audio * 1e12,
+        b"\0\0",
+    ):
         with pytest.raises(streamspk.StreamspkError, match="samples"):
             stream.push(bad)
     assert speakers(heard(stream, [audio[: 7 * 16_000]])) == ["Ada"]
@@ -85,7 +96,9 @@ def test_index_then_enroll_then_search(api, tmp_path):
     assert in_order(turns) == SPEAKERS
     assert api.enroll("Cora", read_audio(bundled.GUEST)).is_new
     assert api.speakers() == ["Ada", "Ben", "Cora"]
-    assert [turn.start for turn in api.search("Cora")] == [turn.start for turn in turns if not turn.speaker]
+    assert [turn.start for turn in api.search("Cora")] == [
+        turn.start for turn in turns if not turn.speaker
+    ]
     (tmp_path / "broken.wav").write_text("no audio")
     with pytest.raises(streamspk.StreamspkError, match=r"broken\.wav"):
         api.index(tmp_path / "broken.wav")

@@ -33,7 +33,9 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
     assert load(tmp_path, clean).state == tmp_path / "émission"
 
 
-@pytest.mark.parametrize("text", ["", "# nothing\n", "---\n", "tcp:\nclient:\n", "feeds:\n", "max_streams: '500'"])
+@pytest.mark.parametrize(
+    "text", ["", "# nothing\n", "---\n", "tcp:\nclient:\n", "feeds:\n", "max_streams: '500'"]
+)
 def test_empty_and_quoted_forms(tmp_path, text):
     assert load(tmp_path, text) == Config()
 
@@ -44,7 +46,7 @@ def test_empty_and_quoted_forms(tmp_path, text):
         ("least_confidence: 80", "least_confidence: Expected `float` <= 1"),
         ("least_confidence: 0,8", "least_confidence"),
         ("least_confidence: .nan", "least_confidence"),
-        ("least_confidense: 0.8", "there is no setting `least_confidense`"),
+        ("min_confidense: 0.8", "there is no setting `min_confidense`"),
         ("client:\n  bufer_s: 9", "client: there is no setting `bufer_s`"),
         ("tcp:\n  allowed_keys: [3]", r"tcp.allowed_keys\[0\]"),
         ("feeds: [a b]", r"feeds\[0\]"),

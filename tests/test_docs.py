@@ -26,16 +26,23 @@ from streamspk.units import RATE
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"(<!-- not run: [^\n]+-->\s*)?^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(
+    r"(<!-- not run: [^\n]+-->\s*)?^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL
+)
 COMMAND = re.compile(
-    r"(?:^|[|;&] *|\bsudo +(?:-u \S+ +)?)(?:\S*bin/)?streamspk ((?:[^\n|;&#'\"]|'[^']*'|\"[^\"]*\")*)", re.M
+    r"(?:^|[|;&] *|\bsudo +(?:-u \S+ +)?)(?:\S*bin/)?streamspk ((?:[^\n|;&#'\"]|'[^']*'|\"[^\"]*\")*)",
+    re.M,
 )
 
 
 def blocks(page):
     """(is_run, language, code)"""
     found = BLOCK.findall(page.read_text(encoding="utf-8"))
-    return [(not excuse, kind, textwrap.dedent(code)) for excuse, kind, code in found if kind in {"sh", "python"}]
+    return [
+        (not excuse, kind, textwrap.dedent(code))
+        for excuse, kind, code in found
+        if kind in {"sh", "python"}
+    ]
 
 
 def each(pages):
@@ -57,7 +64,9 @@ def recordings(tmp_path_factory):
     for name in ("show", "archive/monday"):
         shutil.copy(bundled.CONVERSATION, folder / f"{name}.opus")
     for name in ("show", "archive/monday", "archive/2024/tuesday"):
-        (folder / f"{name}.rttm").write_text(bundled.REFERENCE.read_text().replace("conversation", Path(name).name))
+        (folder / f"{name}.rttm").write_text(
+            bundled.REFERENCE.read_text().replace("conversation", Path(name).name)
+        )
     for name, path in {"Ada": bundled.ADA, "Ben": bundled.BEN, "Cora": bundled.GUEST}.items():
         for number, part in enumerate(soundfile.read(path)[0][: 30 * RATE].reshape(3, -1), 1):
             write(f"speakers/{name}/{number}.flac", part)
@@ -86,7 +95,9 @@ def test_a_pages_commands_and_code_run(page, recordings, tmp_path):
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         for language, code in [block[1:] for block in blocks(page) if block[0]]:
             command = [*interpreters[language], code]
-            running = subprocess.Popen(command, cwd=folder, env=environment, start_new_session=True, **streams)
+            running = subprocess.Popen(
+                command, cwd=folder, env=environment, start_new_session=True, **streams
+            )
             stack.callback(stop_group, running.pid)
             assert running.wait(180) == 0, f"{code}\n{log.read_text()[-3000:]}"
     assert "Traceback" not in log.read_text()
@@ -100,22 +111,31 @@ def test_every_command_and_option_that_a_page_shows_exists(page):
             compile(code, page.name, "exec")
             continue
         for line in COMMAND.findall(code.replace("\\\n", " ")):
-            words, command = shlex.split(line), root
+            words = shlex.split(line)
+            command = root
             while hasattr(command, "commands") and not words[0].startswith("-"):
                 assert words[0] in command.commands, line
                 command = command.commands[words.pop(0)]
-            options = {"--help"}.union(*(param.opts + param.secondary_opts for param in command.params))
-            assert {word.partition("=")[0] for word in words if word.startswith("--")} <= options, line
+            options = {"--help"}.union(
+                *(param.opts + param.secondary_opts for param in command.params)
+            )
+            assert {word.partition("=")[0] for word in words if word.startswith("--")} <= options, (
+                line
+            )
 
 
 @each(PAGES)
 def test_links_within_the_project_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text("utf-8"))):
+    for target, anchor in re.findall(
+        r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text("utf-8"))
+    ):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
-            assert anchor in {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+            assert anchor in {
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+            }
 
 
 def test_the_readme_links_every_page():

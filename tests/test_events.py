@@ -32,7 +32,9 @@ VALUES = {
 
 @pytest.mark.parametrize("kind", get_args(events.Event))
 def test_every_type_round_trips_and_is_documented(kind):
-    plain = {"type": kind.__struct_config__.tag} | {field: VALUES[field] for field in kind.__struct_fields__}
+    plain = {"type": kind.__struct_config__.tag} | {
+        field: VALUES[field] for field in kind.__struct_fields__
+    }
     event = events.decode(json.dumps(plain))
     assert type(event) is kind
     assert json.loads(events.encode(event)) == plain

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from streamspk.archive.times import rfc3339
 from streamspk.store.index_reads import NamedTurn, Recording
+from streamspk.times import rfc3339
 from streamspk.units import to_seconds
 
 

@@ -55,7 +55,8 @@ def open_container(source: str | Path, options: dict[str, str]) -> InputContaine
         scheme, _, rest = str(source).partition("://")
         if (scheme := scheme.lower()) not in _PROTOCOLS:
             raise StreamspkError(f"a URL must begin with one of {', '.join(_PROTOCOLS)}")
-        address, timeout = f"{scheme}://{rest}", _SILENT_SERVER_S
+        address = f"{scheme}://{rest}"
+        timeout = _SILENT_SERVER_S
         options["protocol_whitelist"] = _PROTOCOLS[scheme]
         options["format_whitelist"] += ",rtsp" if scheme == "rtsp" else ",hls"
         options["tls_verify"] = "1"
@@ -65,7 +66,9 @@ def open_container(source: str | Path, options: dict[str, str]) -> InputContaine
         address = "pipe:0" if source == "-" else f"file:{source}"
         options["protocol_whitelist"] = address[:4]
     try:
-        return av.open(address, container_options=options, timeout=timeout, metadata_errors="replace")
+        return av.open(
+            address, container_options=options, timeout=timeout, metadata_errors="replace"
+        )
     except (av.InvalidDataError, av.ArgumentError, av.EOFError) as error:
         raise NotMediaError("not audio or video, or damaged beyond reading") from error
     except av.ExitError as error:

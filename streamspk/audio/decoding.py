@@ -14,9 +14,9 @@ from streamspk.audio.resampling import finite
 
 Block: TypeAlias = tuple[Floats, int]  # (channels, n) samples, and their rate
 
-_LEAST_HOLE_S = 0.5  # a shorter jump of the timestamps is jitter
-_MOST_HOLE_S = 3600.0
-_MOST_BROADCAST_HOLE_S = 10.0  # where timestamps may start afresh, a longer jump is a splice
+_MIN_HOLE_S = 0.5  # a shorter jump of the timestamps is jitter
+_MAX_HOLE_S = 3600.0
+_MAX_BROADCAST_HOLE_S = 10.0  # where timestamps may start afresh, a longer jump is a splice
 _BAD_FIRST_PACKETS = 3
 _NO_AUDIO = (b"", b"ID3", b"TAG", b"APE")
 _INTERLEAVE_S = 4.0  # how far one track may run ahead of another in a file
@@ -35,8 +35,12 @@ def audio_tracks(container: InputContainer) -> list[AudioStream]:
 class Decoder:
     """Decodes in order. Damaged or missing packets become silence, so later times stay right."""
 
-    def __init__(self, container: InputContainer, tracks: list[AudioStream], report: Callable[[str], None]) -> None:
-        self._container, self._tracks, self._report = container, tracks, report
+    def __init__(
+        self, container: InputContainer, tracks: list[AudioStream], report: Callable[[str], None]
+    ) -> None:
+        self._container = container
+        self._tracks = tracks
+        self._report = report
         self._queues = {track.index: av.AudioFifo() for track in tracks}
         self._rate = tracks[0].rate
         self.decoded_s = 0.0
@@ -51,16 +55,18 @@ class Decoder:
         yield from self._drain()
 
     def _decode(self, block_s: float) -> Iterator[Block]:
-        first, queues = self._tracks[0], self._queues
+        first = self._tracks[0]
+        queues = self._queues
         tick_s = float(first.time_base or 0)
         spliced = av.format.Flags.ts_discont in av.format.Flags(self._container.format.flags)
-        most_hole_s = _MOST_BROADCAST_HOLE_S if spliced else _MOST_HOLE_S
+        max_hole_s = _MAX_BROADCAST_HOLE_S if spliced else _MAX_HOLE_S
         full_s = block_s + (_INTERLEAVE_S if len(queues) > 1 else 0)
         # In a video, the sound may begin after the picture.
         due_s = (self._container.start_time or 0) / av.time_base
         if not spliced and self._container.duration:
-            most_hole_s = min(most_hole_s, self._container.duration / av.time_base)
-        begun, bad_packets = False, 0
+            max_hole_s = min(max_hole_s, self._container.duration / av.time_base)
+        begun = False
+        bad_packets = 0
         for packet in self._packets():
             index = packet.stream.index
             try:
@@ -68,7 +74,9 @@ class Decoder:
             except av.FFmpegError:
                 # A stream that is joined midway, or a tag, gives a bad packet that is no loss.
                 bad_packets += 1
-                if (begun or bad_packets > _BAD_FIRST_PACKETS) and bytes(packet)[:3] not in _NO_AUDIO:
+                if (begun or bad_packets > _BAD_FIRST_PACKETS) and bytes(packet)[
+                    :3
+                ] not in _NO_AUDIO:
                     self._report(f"damaged near {due_s:.0f} s")
                 continue
             for frame in frames:
@@ -76,7 +84,7 @@ class Decoder:
                 if index == first.index:
                     if (pts := frame.pts) is not None:
                         hole_s = pts * tick_s - due_s
-                        if _LEAST_HOLE_S < hole_s < most_hole_s:
+                        if _MIN_HOLE_S < hole_s < max_hole_s:
                             yield from self._fill(hole_s, block_s, begun)
                         due_s += hole_s
                     due_s += frame.samples / frame.rate
@@ -101,7 +109,8 @@ class Decoder:
         if is_loss:
             self._report(f"{hole_s:.1f} s of audio are missing at {self.decoded_s:.0f} s")
         channels = sum(track.channels for track in self._tracks)
-        length, step = round(hole_s * self._rate), max(round(block_s * self._rate), 1)
+        length = round(hole_s * self._rate)
+        step = max(round(block_s * self._rate), 1)
         for done in range(0, length, step):
             yield np.zeros((channels, min(step, length - done)), np.float32), self._rate
         self.decoded_s += hole_s

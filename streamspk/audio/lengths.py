@@ -12,7 +12,7 @@ from av.container import InputContainer
 _CHUNK = struct.Struct("<4sI")
 _CHUNK_NAME = re.compile(rb"[\w ]{4}|ID3.|TAG.", re.DOTALL)  # the last two: tags of MP3 editors
 _UNKNOWN_SIZES = (0, 0x7FFFFFFF, 0x7FFFF000, 0x80000000, 0xFFFFFFFF)  # written before the audio
-_MOST_CHUNKS = 1000
+_MAX_CHUNKS = 1000
 _LONGEST_OGG_PAGE = 65_307
 
 
@@ -28,8 +28,9 @@ def check_wave(path: Path) -> WaveLength | None:
         head = file.read(12)
         if head[:4] not in (b"RIFF", b"RF64", b"BW64") or head[8:] != b"WAVE":
             return None
-        file_size, long_size = os.fstat(file.fileno()).st_size, None
-        for _ in range(_MOST_CHUNKS):
+        file_size = os.fstat(file.fileno()).st_size
+        long_size = None
+        for _ in range(_MAX_CHUNKS):
             if len(header := file.read(_CHUNK.size)) < _CHUNK.size:
                 break
             name, size = _CHUNK.unpack(header)
@@ -48,7 +49,9 @@ def check_wave(path: Path) -> WaveLength | None:
             file.seek(start + size)
             following = file.read(_CHUNK.size + 1)
             # Some writers leave out the padding byte after an odd size.
-            return WaveLength(runs_on=not any(_is_chunk(following[pad:], beyond) for pad in {0, size % 2}))
+            return WaveLength(
+                runs_on=not any(_is_chunk(following[pad:], beyond) for pad in {0, size % 2})
+            )
     return WaveLength()
 
 
@@ -70,8 +73,12 @@ def stated_seconds(container: InputContainer, track: AudioStream) -> float:
     # The header that gives an MP3 a length also gives it a start.
     if kind in ("flac", "mov", "aiff", "wv", "mxf") or (kind == "mp3" and track.start_time):
         return float((track.duration or 0) * (track.time_base or 0))
-    if kind == "matroska" and (tag := re.fullmatch(r"(\d+):(\d+):(\d+)\.\d+", track.metadata.get("DURATION", ""))):
-        return 3600 * int(tag[1]) + 60 * int(tag[2]) + int(tag[3]) - (container.start_time or 0) / 1e6
+    if kind == "matroska" and (
+        tag := re.fullmatch(r"(\d+):(\d+):(\d+)\.\d+", track.metadata.get("DURATION", ""))
+    ):
+        return (
+            3600 * int(tag[1]) + 60 * int(tag[2]) + int(tag[3]) - (container.start_time or 0) / 1e6
+        )
     if kind == "asf" and len(container.streams) == 1:
         return (container.duration or 0) / 1e6
     return 0.0

@@ -43,7 +43,11 @@ class Media:
         self.damage: str | None = None
         self._is_url = is_url(source)
         try:
-            self._file = Path(source) if not self._is_url and source != "-" and Path(source).is_file() else None
+            self._file = (
+                Path(source)
+                if not self._is_url and source != "-" and Path(source).is_file()
+                else None
+            )
             self._wave = check_wave(self._file) if self._file else None
         except OSError as error:
             raise StreamspkError(str(error.strerror)) from error
@@ -52,7 +56,11 @@ class Media:
         if not self._tracks or self._tracks[0].rate not in _RATES:
             has_audio = bool(self._container.streams.audio)
             self._container.close()
-            raise NotMediaError("its audio is in no known coding") if has_audio else NoAudioError("no audio track")
+            raise (
+                NotMediaError("its audio is in no known coding")
+                if has_audio
+                else NoAudioError("no audio track")
+            )
         self.channels: int = sum(track.channels for track in self._tracks)
 
     def _options(self, wave: WaveLength | None) -> dict[str, str]:
@@ -84,9 +92,16 @@ class Media:
     def plays_in_browsers(self) -> bool:
         streams = self._container.streams
         pictures = {video.codec_context.name for video in streams.video if video.codec_context}
-        if len(streams.audio) > 1 or pictures - _BROWSER_PICTURES or (self._wave and self._wave.runs_on):
+        if (
+            len(streams.audio) > 1
+            or pictures - _BROWSER_PICTURES
+            or (self._wave and self._wave.runs_on)
+        ):
             return False
-        return (self._container.format.name.split(",")[0], self._tracks[0].codec_context.name) in _BROWSER_FORMATS
+        return (
+            self._container.format.name.split(",")[0],
+            self._tracks[0].codec_context.name,
+        ) in _BROWSER_FORMATS
 
     @property
     def size(self) -> int | None:
@@ -97,7 +112,11 @@ class Media:
     def playlist_s(self) -> float | None:
         """Where in an HLS playlist's own time the audio begins. None for any other source."""
         start = self._container.start_time
-        return start / av.time_base if start is not None and self._container.format.name == "hls" else None
+        return (
+            start / av.time_base
+            if start is not None and self._container.format.name == "hls"
+            else None
+        )
 
     @property
     def aired(self) -> float | None:
@@ -118,7 +137,8 @@ class Media:
         if channel is not None and not 1 <= channel <= self.channels:
             raise StreamspkError(f"there is no channel {channel}, of {self.channels}")
         decoder = Decoder(self._container, self._tracks, self._report)
-        mix, resampler = Mixer(), Resampler()
+        mix = Mixer()
+        resampler = Resampler()
         try:
             for block, rate in decoder.blocks(chunk_s):
                 mono = mix(block) if channel is None else block[min(channel, len(block)) - 1]
@@ -148,7 +168,9 @@ class Media:
         return decoded_s < stated_seconds(self._container, self._tracks[0]) - _LENGTH_SLACK_S
 
 
-def read_chunks(source: str | Path, channel: int | None = None, chunk_s: float = CHUNK_S) -> Iterator[Samples]:
+def read_chunks(
+    source: str | Path, channel: int | None = None, chunk_s: float = CHUNK_S
+) -> Iterator[Samples]:
     """A file, a URL or "-" (standard input), about `chunk_s` at a time. Samples are finite.
 
     `channel` counts from 1; None mixes all down. Of a damaged file, the good part is read and a

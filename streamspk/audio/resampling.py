@@ -60,7 +60,9 @@ class Resampler:
 
     def finish(self) -> Samples:
         """What the filter still holds."""
-        stream, self._stream, self._rate = self._stream, None, RATE
+        stream = self._stream
+        self._stream = None
+        self._rate = RATE
         nothing = np.zeros(0, np.float32)
         if stream is None:
             return nothing

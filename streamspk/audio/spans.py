@@ -19,7 +19,8 @@ def cut_spans(
     for chunk in chunks:
         for number in range(first, len(spans)):
             start, end = spans[number]
-            low, high = max(start, at), min(end, at + len(chunk))
+            low = max(start, at)
+            high = min(end, at + len(chunk))
             if low >= high:
                 break
             clips[number][low - start : high - start] = chunk[low - at : high - at]

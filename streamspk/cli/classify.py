@@ -6,11 +6,13 @@ from typing import Annotated
 
 import typer
 
+from streamspk.baselines.names import KernelName
 from streamspk.cli.options import ConfigOption, JsonOption, StateOption, printable, tell
 from streamspk.errors import StreamspkError
-from streamspk.models.system_names import KernelName
 
-classify = typer.Typer(no_args_is_help=True, help="Train and apply a classifier of utterances, for your own labels.")
+classify = typer.Typer(
+    no_args_is_help=True, help="Train and apply a classifier of utterances, for your own labels."
+)
 app = typer.Typer()
 app.add_typer(classify, name="classify")
 
@@ -20,15 +22,23 @@ def train(
     labels: Annotated[
         Path,
         typer.Argument(
-            metavar="LABELS", help="A folder with a subfolder for each label, or a table of file and label."
+            metavar="LABELS",
+            help="A folder with a subfolder for each label, or a table of file and label.",
         ),
     ],
-    out: Annotated[Path, typer.Option("--out", metavar="FILE", help="Where to write the classifier.")],
+    out: Annotated[
+        Path, typer.Option("--out", metavar="FILE", help="Where to write the classifier.")
+    ],
     kernel: Annotated[KernelName, typer.Option(help="The SVM's kernel.")] = "kl",
-    gmm: Annotated[bool, typer.Option("--gmm", help="No SVM: a plain mixture for each label.")] = False,
+    gmm: Annotated[
+        bool, typer.Option("--gmm", help="No SVM: a plain mixture for each label.")
+    ] = False,
     two_stage: Annotated[
         bool,
-        typer.Option("--two-stage", help="Sex first, then a model for each. Needs a column sex, or SEX/LABEL folders."),
+        typer.Option(
+            "--two-stage",
+            help="Sex first, then a model for each. Needs a column sex, or SEX/LABEL folders.",
+        ),
     ] = False,
     gaussians: Annotated[int, typer.Option(min=1, max=2048, help="The size of each mixture.")] = 64,
     seed: Annotated[int, typer.Option(min=0)] = 0,
@@ -36,16 +46,19 @@ def train(
     config: ConfigOption = None,
 ) -> None:
     """Train a classifier on labelled utterances."""
-    from streamspk.archive.atomic import replacing
-    from streamspk.archive.enrollment_audio import read_clips
-    from streamspk.frontend.utterance import features_of
-    from streamspk.models.classifier import CEPSTRA, save_classifier
-    from streamspk.training.classifier import MOST_EXAMPLES, Example, train_classifier
+    from streamspk.atomic import replacing
+    from streamspk.audio.clips import read_clips
+    from streamspk.baselines.classifier import CEPSTRA, save_classifier
+    from streamspk.features.utterance import features_of
+    from streamspk.training.classifier import MAX_EXAMPLES, Example, train_classifier
     from streamspk.training.labels import read_labels
 
-    rows, examples = read_labels(labels, two_stage), []
-    if len(rows) > MOST_EXAMPLES:
-        raise StreamspkError(f"{labels} has {len(rows)} files, and a classifier takes at most {MOST_EXAMPLES}")
+    rows = read_labels(labels, two_stage)
+    examples = []
+    if len(rows) > MAX_EXAMPLES:
+        raise StreamspkError(
+            f"{labels} has {len(rows)} files, and a classifier takes at most {MAX_EXAMPLES}"
+        )
     for row in rows:
         if len(features := features_of(CEPSTRA, read_clips([row.path])[0])):
             examples.append(Example(features, row.label, row.sex))
@@ -60,20 +73,29 @@ def train(
 
 @classify.command()
 def apply(
-    classifier: Annotated[Path, typer.Argument(metavar="CLASSIFIER", help="What `classify train` wrote.")],
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Utterances, or folders of them.")],
+    classifier: Annotated[
+        Path, typer.Argument(metavar="CLASSIFIER", help="What `classify train` wrote.")
+    ],
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="Utterances, or folders of them.")
+    ],
     as_json: JsonOption = False,
     state: StateOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Label each file. One with no speech gets no label."""
-    from streamspk.archive.enrollment_audio import read_clips
+    from streamspk.audio.clips import read_clips
     from streamspk.audio.files import media_files
-    from streamspk.frontend.utterance import features_of
-    from streamspk.models.classifier import load_classifier
+    from streamspk.baselines.classifier import load_classifier
+    from streamspk.features.utterance import features_of
 
-    loaded, failed = load_classifier(classifier), False
-    if not (files := [file for path in paths for file in (media_files(path) if path.is_dir() else [path])]):
+    loaded = load_classifier(classifier)
+    failed = False
+    if not (
+        files := [
+            file for path in paths for file in (media_files(path) if path.is_dir() else [path])
+        ]
+    ):
         raise StreamspkError("found no audio or video files")
     for file in files:
         try:
@@ -84,9 +106,17 @@ def apply(
             continue
         found = loaded(features) if len(features) else None
         if as_json:
-            fields = {"label": found and found.label, "confidence": found and round(found.confidence, 3)}
+            fields = {
+                "label": found and found.label,
+                "confidence": found and round(found.confidence, 3),
+            }
             print(json.dumps({"file": str(file), **fields, "sex": found and found.sex}))
         else:
-            print(printable(f"{file}: " + (f"{found.label} ({found.confidence:.2f})" if found else "no speech")))
+            print(
+                printable(
+                    f"{file}: "
+                    + (f"{found.label} ({found.confidence:.2f})" if found else "no speech")
+                )
+            )
     if failed:
         raise typer.Exit(1)

@@ -6,19 +6,27 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
-from streamspk.cli.options import ConfigOption, ConnectOption, JsonOption, StateOption, clock, print_table, printable
+from streamspk.cli.options import (
+    ConfigOption,
+    ConnectOption,
+    JsonOption,
+    StateOption,
+    clock,
+    print_table,
+    printable,
+)
 from streamspk.config import Config, load_config, state_directory
 
 if TYPE_CHECKING:
-    from streamspk.service.addresses import Address
-    from streamspk.service.wire import Report
+    from streamspk.service.protocol.addresses import Address
+    from streamspk.service.protocol.wire import StatusReport
 
 app = typer.Typer()
 
 
 def daemon_address(state: Path | None, config: Path | None, connect: str | None) -> "Address":
     """The daemon that --state, --config and --connect stand for."""
-    from streamspk.service.addresses import find_daemon
+    from streamspk.service.protocol.addresses import find_daemon
 
     return find_daemon(state, load_config(config), connect)
 
@@ -27,13 +35,16 @@ def daemon_address(state: Path | None, config: Path | None, connect: str | None)
 def serve(
     metrics: Annotated[
         str | None,
-        typer.Option(metavar="HOST:PORT", help="Where Prometheus scrapes, or 'off'. Default: 127.0.0.1:10470."),
+        typer.Option(
+            metavar="HOST:PORT",
+            help="Where Prometheus scrapes, or 'off'. Default: 127.0.0.1:10470.",
+        ),
     ] = None,
     state: StateOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Run the daemon: audio in, events out. SIGHUP reloads the settings."""
-    from streamspk.service.serve import serve
+    from streamspk.service.server.serve import serve
 
     def read_config() -> Config:
         settings = load_config(config)
@@ -44,7 +55,10 @@ def serve(
 
 @app.command()
 def status(
-    json: JsonOption = False, state: StateOption = None, config: ConfigOption = None, connect: ConnectOption = None
+    json: JsonOption = False,
+    state: StateOption = None,
+    config: ConfigOption = None,
+    connect: ConnectOption = None,
 ) -> None:
     """Show the daemon's streams and health. Fails if the daemon is absent or cannot do its work."""
     from streamspk.service import subscriber
@@ -58,15 +72,27 @@ def status(
         raise typer.Exit(1)
 
 
-def _print_report(report: "Report") -> None:
+def _print_report(report: "StatusReport") -> None:
     def total(name: str) -> float:
-        return sum(value for series, value in report.totals.items() if series.startswith(f"streamspk_{name}"))
+        return sum(
+            value
+            for series, value in report.totals.items()
+            if series.startswith(f"streamspk_{name}")
+        )
 
     def split(name: str, spec: str) -> str:
-        found = {series: value for series, value in report.totals.items() if series.startswith(f"streamspk_{name}")}
-        return ", ".join(f"{value:{spec}} {series.split(chr(34))[1]}" for series, value in found.items() if value)
+        found = {
+            series: value
+            for series, value in report.totals.items()
+            if series.startswith(f"streamspk_{name}")
+        }
+        return ", ".join(
+            f"{value:{spec}} {series.split(chr(34))[1]}" for series, value in found.items() if value
+        )
 
-    named, unknown = (clock(total(f'turn_seconds_total{{naming="{kind}"}}')) for kind in ("named", "unknown"))
+    named, unknown = (
+        clock(total(f'turn_seconds_total{{naming="{kind}"}}')) for kind in ("named", "unknown")
+    )
     audio_s = total("audio_seconds")
     lines = {
         "daemon": f"streamspk {report.release}, up {clock(report.uptime_s)}, {report.problem or 'healthy'}",
@@ -97,12 +123,14 @@ def _print_report(report: "Report") -> None:
 
 @app.command()
 def keys(
-    name: Annotated[Path, typer.Argument(metavar="NAME", help="Writes NAME.key and NAME.key_secret.")],
+    name: Annotated[
+        Path, typer.Argument(metavar="NAME", help="Writes NAME.key and NAME.key_secret.")
+    ],
     state: StateOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Make a pair of CURVE keys, for a daemon or a client that uses TCP."""
-    from streamspk.service.keys import make_keys
+    from streamspk.service.protocol.keys import make_keys
 
     public, secret = make_keys(name)
     print(printable(f"{public}  public: copy it to the other side"))

@@ -23,7 +23,11 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-SHOWN_METRICS = ("streamspk_audio_seconds_total", "streamspk_turn_seconds_total", "streamspk_events_total")
+SHOWN_METRICS = (
+    "streamspk_audio_seconds_total",
+    "streamspk_turn_seconds_total",
+    "streamspk_events_total",
+)
 POLL_S = 0.1
 STOP_S = 10
 
@@ -42,19 +46,22 @@ def demo(
 
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with tempfile.TemporaryDirectory(prefix="streamspk-demo-") as folder:
-        settings, path = Path(folder, "settings.yaml"), Path(folder, "state")
+        settings = Path(folder, "settings.yaml")
+        path = Path(folder, "state")
         settings.write_text("metrics: 127.0.0.1:0\nlog_level: warning\n")
         tell("Enrolling two synthetic voices. The first run also compiles the engine.")
         _enroll(path)
         with _running("serve", "--state", path, "--config", settings) as daemon:
-            tell("Streaming a conversation to the daemon over ZeroMQ. Its third voice is not enrolled.")
+            tell(
+                "Streaming a conversation to the daemon over ZeroMQ. Its third voice is not enrolled."
+            )
             _watch(path, settings, daemon, realtime)
 
 
 def _enroll(path: Path) -> None:
-    from streamspk.archive.enrollment_audio import read_clips, speaker_folders
-    from streamspk.store.enrollment import enroll
-    from streamspk.store.state import State
+    from streamspk.audio.clips import read_clips, speaker_folders
+    from streamspk.speakers.enroll import enroll
+    from streamspk.state.directory import State
 
     with State(path) as state:
         for name, files in speaker_folders(bundled.ENROLL).items():
@@ -82,13 +89,15 @@ def _running(*arguments: object) -> Iterator[Popen[bytes]]:
 def _check(process: Popen[bytes]) -> None:
     if process.poll():
         said = process.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
-        raise StreamspkError(said.removeprefix("streamspk: ") or f"a process ended with status {process.returncode}")
+        raise StreamspkError(
+            said.removeprefix("streamspk: ") or f"a process ended with status {process.returncode}"
+        )
 
 
 def _watch(path: Path, settings: Path, daemon: Popen[bytes], realtime: bool) -> None:
     from streamspk.config import Config
-    from streamspk.service.addresses import find_daemon
-    from streamspk.service.link import LinkLost
+    from streamspk.service.client.link import LinkLost
+    from streamspk.service.protocol.addresses import find_daemon
     from streamspk.service.subscriber import status, subscribe
 
     address = find_daemon(path, Config())
@@ -99,10 +108,21 @@ def _watch(path: Path, settings: Path, daemon: Popen[bytes], realtime: bool) -> 
             break
         except LinkLost:
             time.sleep(POLL_S)
-    options = ["--stream", "demo", "--state", path, "--config", settings, *["--realtime"] * realtime]
+    options = [
+        "--stream",
+        "demo",
+        "--state",
+        path,
+        "--config",
+        settings,
+        *["--realtime"] * realtime,
+    ]
     with _running("send", bundled.CONVERSATION, *options) as sender:
-        seq, is_sent = 0, False
-        while not is_sent:  # polled, where a subscriber would wait for ever on a process that failed
+        seq = 0
+        is_sent = False
+        while (
+            not is_sent
+        ):  # polled, where a subscriber would wait for ever on a process that failed
             time.sleep(POLL_S)
             _check(daemon)
             is_sent = sender.poll() is not None

@@ -10,10 +10,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamspk.cli.options import ConfigOption, JsonOption, StateOption, open_state, print_table, tell
-from streamspk.models.system_names import PAPER_SYSTEMS, SYSTEMS
-from streamspk.store.speakers import find_speaker, get_speaker, name_key
-from streamspk.store.state import State
+from streamspk.baselines.names import PAPER_SYSTEMS, SYSTEMS
+from streamspk.cli.options import (
+    ConfigOption,
+    JsonOption,
+    StateOption,
+    open_state,
+    print_table,
+    tell,
+)
+from streamspk.names import name_key
+from streamspk.state.directory import State
+from streamspk.store.speakers import find_speaker, get_speaker
 
 if TYPE_CHECKING:
     from streamspk.arrays import Samples
@@ -27,9 +35,12 @@ SystemsOption = Annotated[
     str, typer.Option("--systems", metavar="NAME,...", help=f"Any of {', '.join(SYSTEMS)}; or all.")
 ]
 ModelOption = Annotated[
-    Path | None, typer.Option("--model", metavar="FILE", help="Try this model instead of the state's.")
+    Path | None,
+    typer.Option("--model", metavar="FILE", help="Try this model instead of the state's."),
 ]
-PlotOption = Annotated[Path | None, typer.Option("--plot", metavar="FILE", help="Draw DET curves: .png, .svg or .pdf.")]
+PlotOption = Annotated[
+    Path | None, typer.Option("--plot", metavar="FILE", help="Draw DET curves: .png, .svg or .pdf.")
+]
 
 
 def _systems(text: str, plot: Path | None, has_verifier: bool) -> list[str]:
@@ -59,21 +70,33 @@ def _lengths(text: str | None) -> Sequence[float | None]:
 def _report(found: Mapping[float | None, Results], plot: Path | None, as_json: bool) -> None:
     from streamspk.evaluation.rates import Estimate
 
-    panels, rows = {}, []
+    panels = {}
+    rows = []
     for seconds, results in found.items():
         title = "whole files" if seconds is None else f"{seconds:g} s"
         panels[title] = results.errors()
         counts = {"targets": sum(results.target), "trials": len(results.target)}
         for system, errors in panels[title].items():
-            draws = {"eer": errors.eer, "min_dcf": errors.min_dcf, "identification_error": errors.identification}
-            rates = {name: None if rate is None else Estimate.of(rate) for name, rate in draws.items()}
+            draws = {
+                "eer": errors.eer,
+                "min_dcf": errors.min_dcf,
+                "identification_error": errors.identification,
+            }
+            rates = {
+                name: None if rate is None else Estimate.of(rate) for name, rate in draws.items()
+            }
             if as_json:
                 fields = {name: rate and rate._asdict() for name, rate in rates.items()}
                 print(json.dumps({"system": system, "seconds": seconds, **counts, **fields}))
-            cells = [f"{r.value:.2f} ({r.low:.2f}-{r.high:.2f})" if r else "" for r in rates.values()]
+            cells = [
+                f"{r.value:.2f} ({r.low:.2f}-{r.high:.2f})" if r else "" for r in rates.values()
+            ]
             rows.append([system, title, *counts.values(), *cells])
     if not as_json:
-        print_table(("system", "tests", "targets", "trials", "EER %", "minDCF %", "identification error %"), rows)
+        print_table(
+            ("system", "tests", "targets", "trials", "EER %", "minDCF %", "identification error %"),
+            rows,
+        )
     if plot:
         from streamspk.evaluation.plots import save_det
 
@@ -82,13 +105,20 @@ def _report(found: Mapping[float | None, Results], plot: Path | None, as_json: b
 
 @evaluate.command()
 def speakers(
-    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A subfolder of recordings for each speaker.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="FOLDER", help="A subfolder of recordings for each speaker.")
+    ],
     systems: SystemsOption = "default",
     seconds: Annotated[
-        str | None, typer.Option(metavar="S,...", help="Cut tests to these lengths. Default: whole files.")
+        str | None,
+        typer.Option(metavar="S,...", help="Cut tests to these lengths. Default: whole files."),
     ] = None,
-    enroll_seconds: Annotated[int, typer.Option(min=1, max=600, help="Audio to enroll each speaker on.")] = 60,
-    tests: Annotated[int, typer.Option(min=1, help="The most tests of one length from one session.")] = 10,
+    enroll_seconds: Annotated[
+        int, typer.Option(min=1, max=600, help="Audio to enroll each speaker on.")
+    ] = 60,
+    tests: Annotated[
+        int, typer.Option(min=1, help="The most tests of one length from one session.")
+    ] = 10,
     model: ModelOption = None,
     plot: PlotOption = None,
     as_json: JsonOption = False,
@@ -97,19 +127,19 @@ def speakers(
 ) -> None:
     """Enroll each speaker on one session, and test on the others. The state does not change."""
     plan = enroll_seconds, _lengths(seconds), tests
-    from streamspk.evaluation.judges import judge_of
+    from streamspk.evaluation.scorers import trial_scorer_of
     from streamspk.evaluation.trials import Plan, run_folder
-    from streamspk.models.model import load_model
+    from streamspk.model.background import load_model
 
     with open_state(state, config)[0] as opened:
         names = _systems(systems, plot, bool(opened.setup().verifier and not model))
         other = load_model(model) if model else None
-        judges = [judge_of(name, opened, other) for name in names]
+        judges = [trial_scorer_of(name, opened, other) for name in names]
     _report(run_folder(folder, judges, Plan(*plan), tell), plot, as_json)
 
 
 def _clips_of(state: State, model: Path | str) -> Sequence[Samples]:
-    from streamspk.archive.enrollment_audio import read_clips
+    from streamspk.audio.clips import read_clips
     from streamspk.store.clips import load_clips
 
     if isinstance(model, Path):
@@ -119,9 +149,14 @@ def _clips_of(state: State, model: Path | str) -> Sequence[Samples]:
 
 @evaluate.command()
 def trials(
-    trial_list: Annotated[Path, typer.Argument(metavar="LIST", help="Lines of MODEL TEST target|nontarget.")],
+    trial_list: Annotated[
+        Path, typer.Argument(metavar="LIST", help="Lines of MODEL TEST target|nontarget.")
+    ],
     root: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Where the list's paths start. Default: its own folder.")
+        Path | None,
+        typer.Option(
+            metavar="FOLDER", help="Where the list's paths start. Default: its own folder."
+        ),
     ] = None,
     systems: SystemsOption = "default",
     model: ModelOption = None,
@@ -131,19 +166,24 @@ def trials(
     config: ConfigOption = None,
 ) -> None:
     """Score a trial list. MODEL is a file, a folder or an enrolled name."""
-    from streamspk.evaluation.judges import judge_of
+    from streamspk.evaluation.scorers import trial_scorer_of
     from streamspk.evaluation.trial_list import read_trials
     from streamspk.evaluation.trials import run_list
-    from streamspk.models.model import load_model
+    from streamspk.model.background import load_model
 
     with open_state(state, config)[0] as opened:
         names = _systems(systems, plot, bool(opened.setup().verifier and not model))
         other = load_model(model) if model else None
         listed = read_trials(
-            trial_list, root or trial_list.parent, lambda name: s.name if (s := find_speaker(opened.db, name)) else None
+            trial_list,
+            root or trial_list.parent,
+            lambda name: s.name if (s := find_speaker(opened.db, name)) else None,
         )
         results = run_list(
-            listed, lambda: [judge_of(name, opened, other) for name in names], lambda m: _clips_of(opened, m), tell
+            listed,
+            lambda: [trial_scorer_of(name, opened, other) for name in names],
+            lambda m: _clips_of(opened, m),
+            tell,
         )
     _report({None: results}, plot, as_json)
 
@@ -151,10 +191,19 @@ def trials(
 @evaluate.command()
 def recordings(
     paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH...", help="Recordings or folders; show.wav needs show.rttm beside it.")
+        list[Path],
+        typer.Argument(
+            metavar="PATH...", help="Recordings or folders; show.wav needs show.rttm beside it."
+        ),
     ],
     wrong_name: Annotated[
-        float, typer.Option(metavar="PERCENT", min=0, max=100, help="Find the setting that holds wrong names to this.")
+        float,
+        typer.Option(
+            metavar="PERCENT",
+            min=0,
+            max=100,
+            help="Find the setting that holds wrong names to this.",
+        ),
     ] = 1.0,
     as_json: JsonOption = False,
     state: StateOption = None,
@@ -162,26 +211,51 @@ def recordings(
 ) -> None:
     """Compare the engine's turns and names with reference RTTM. Nothing is indexed."""
     from streamspk.audio.media import read_chunks
-    from streamspk.evaluation.recordings import SETTINGS, Labelled, figures_at, safe_setting, with_references
-    from streamspk.tracking.recording import diarize
+    from streamspk.diarization.offline import diarize
+    from streamspk.evaluation.recordings import (
+        SETTINGS,
+        ScoredRecording,
+        figures_at,
+        safe_setting,
+        with_references,
+    )
 
     references, unlabelled = with_references(paths)
     if unlabelled:
-        tell(f"warning: left out {len(unlabelled)} recordings that have no reference, such as {unlabelled[0]}")
+        tell(
+            f"warning: left out {len(unlabelled)} recordings that have no reference, such as {unlabelled[0]}"
+        )
     opened, settings = open_state(state, config)
     with opened:
         roster = opened.roster(settings.least_confidence, settings.svm_changes)
     enrolled = frozenset(name_key(speaker.name) for speaker in roster.speakers)
     if enrolled and not enrolled & {span.label for spans in references.values() for span in spans}:
         tell("warning: no reference label is an enrolled name, so every name given counts as wrong")
-    scored = [Labelled(spans, diarize(roster, read_chunks(path)).turns, enrolled) for path, spans in references.items()]
-    now, figures = settings.least_confidence, {setting: figures_at(scored, setting) for setting in SETTINGS}
-    safe, current = safe_setting(figures, wrong_name), figures_at(scored, now)
+    scored = [
+        ScoredRecording(spans, diarize(roster, read_chunks(path)).turns, enrolled)
+        for path, spans in references.items()
+    ]
+    now = settings.least_confidence
+    figures = {setting: figures_at(scored, setting) for setting in SETTINGS}
+    safe = safe_setting(figures, wrong_name)
+    current = figures_at(scored, now)
     if as_json:
         suggested = safe and {"least_confidence": safe, **figures[safe]}
-        print(json.dumps({"recordings": len(scored), "least_confidence": now, **current, "suggested": suggested}))
+        print(
+            json.dumps(
+                {
+                    "recordings": len(scored),
+                    "least_confidence": now,
+                    **current,
+                    "suggested": suggested,
+                }
+            )
+        )
         return
-    rows = [["now", now, *current.values()], *([["suggested", safe, *figures[safe].values()]] if safe else [])]
+    rows = [
+        ["now", now, *current.values()],
+        *([["suggested", safe, *figures[safe].values()]] if safe else []),
+    ]
     print_table(("", "least_confidence", *(f"{name} %" for name in current)), rows)
     if not safe:
         print(f"No setting names anyone while holding wrong names to {wrong_name:g}%.")

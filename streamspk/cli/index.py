@@ -13,23 +13,32 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamspk.archive.times import NamePattern
 from streamspk.cli.options import ConfigOption, StateOption, open_state, tell
-from streamspk.cli.results import LeastOption, PathOption, chosen_filter, counted, tell_limits, usage
+from streamspk.cli.results import (
+    LeastOption,
+    PathOption,
+    chosen_filter,
+    counted,
+    tell_limits,
+    usage,
+)
 from streamspk.errors import StreamspkError
+from streamspk.state.directory import State
 from streamspk.store.index_names import refresh_names
 from streamspk.store.index_reads import Recording, recordings
-from streamspk.store.state import State
+from streamspk.times import NamePattern
 
 if TYPE_CHECKING:
-    from streamspk.archive.batch import Options, Summary
-    from streamspk.archive.scan import Found
+    from streamspk.archive.indexing.batch import Options, Summary
+    from streamspk.archive.indexing.scan import Found
 
 app = typer.Typer()
 
 Format = StrEnum("Format", "rttm vtt eaf textgrid audacity csv jsonl html")
 Channels = StrEnum("Channels", "mix apart")
-FormatOption = Annotated[Format | None, typer.Option("--format", case_sensitive=False, help="Default: rttm.")]
+FormatOption = Annotated[
+    Format | None, typer.Option("--format", case_sensitive=False, help="Default: rttm.")
+]
 
 
 @dataclass(frozen=True)
@@ -45,14 +54,16 @@ class Output:
         if not os.access(self.folder, os.W_OK | os.X_OK):
             raise StreamspkError(f"cannot write to {self.folder}")
 
-    def write(self, state: State, rows: Sequence[Recording], only: Collection[int] | None = None) -> None:
+    def write(
+        self, state: State, rows: Sequence[Recording], only: Collection[int] | None = None
+    ) -> None:
         if self.format == Format.html:
-            from streamspk.archive.site import Site
+            from streamspk.archive.export.site import Site
 
             Site(state, self.folder, self.least_confidence, self.copy_audio).write(rows)
             tell(f"Open {self.folder / 'index.html'} in a browser.")
         else:
-            from streamspk.archive.export import export
+            from streamspk.archive.export.files import export
 
             written = export(state, rows, self.folder, self.format, self.least_confidence, only)
             tell(f"Wrote {counted(written, 'file')} to {self.folder}.")
@@ -60,29 +71,53 @@ class Output:
 
 @app.command()
 def index(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Audio and video files, and folders of them.")],
-    out: Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Also write each file's turns here.")] = None,
+    paths: Annotated[
+        list[Path],
+        typer.Argument(metavar="PATH...", help="Audio and video files, and folders of them."),
+    ],
+    out: Annotated[
+        Path | None, typer.Option("--out", metavar="DIR", help="Also write each file's turns here.")
+    ] = None,
     format_: FormatOption = None,
-    jobs: Annotated[int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Default: all cores.")] = None,
+    jobs: Annotated[
+        int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Default: all cores.")
+    ] = None,
     channels: Annotated[
         Channels | None,
-        typer.Option("--channels", help="Mix a file's channels down, or index each. Default: as before, else mix."),
+        typer.Option(
+            "--channels",
+            help="Mix a file's channels down, or index each. Default: as before, else mix.",
+        ),
     ] = None,
     aired: Annotated[
         str | None,
-        typer.Option("--aired", metavar="PATTERN", help="Read air times from the paths, such as '%Y-%m-%d_%H%M'."),
+        typer.Option(
+            "--aired",
+            metavar="PATTERN",
+            help="Read air times from the paths, such as '%Y-%m-%d_%H%M'.",
+        ),
     ] = None,
     again: Annotated[bool, typer.Option("--again", help="Index unchanged files too.")] = False,
     forget: Annotated[
         bool, typer.Option("--forget-missing", help="Drop recordings that have left these folders.")
     ] = False,
-    watch: Annotated[bool, typer.Option("--watch", help="Keep running, and take files once they are written.")] = False,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Keep running, and take files once they are written.")
+    ] = False,
     settle_s: Annotated[
         float,
-        typer.Option("--settle", min=0, metavar="SECONDS", help="With --watch: how long a file must stand still."),
+        typer.Option(
+            "--settle",
+            min=0,
+            metavar="SECONDS",
+            help="With --watch: how long a file must stand still.",
+        ),
     ] = 5,
     scheduler: Annotated[
-        str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+        str | None,
+        typer.Option(
+            "--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers."
+        ),
     ] = None,
     state: StateOption = None,
     config: ConfigOption = None,
@@ -100,8 +135,8 @@ def index(
         pattern = NamePattern(aired) if aired else None
     for path in paths:
         path.stat()
-    from streamspk.archive.batch import Options, forget_missing, rows_for
-    from streamspk.archive.scan import find_files
+    from streamspk.archive.indexing.batch import Options, forget_missing, rows_for
+    from streamspk.archive.indexing.scan import find_files
 
     opened, settings = open_state(state, config)
     with opened:
@@ -109,7 +144,9 @@ def index(
         if output:
             output.prepare()
         apart = None if channels is None else channels == Channels.apart
-        options = Options(jobs, scheduler, apart, pattern, again, settings.least_confidence, settings.svm_changes)
+        options = Options(
+            jobs, scheduler, apart, pattern, again, settings.least_confidence, settings.svm_changes
+        )
         if watch:
             _watch(opened, paths, settle_s, options, output)
             return
@@ -124,7 +161,7 @@ def index(
 
 
 def _index(state: State, found: Found, options: Options) -> Summary:
-    from streamspk.archive.batch import index_found
+    from streamspk.archive.indexing.batch import index_found
     from streamspk.cli.progress import IndexProgress, tell_problem
 
     for path, cause in found.unreadable:
@@ -136,9 +173,11 @@ def _index(state: State, found: Found, options: Options) -> Summary:
     return summary
 
 
-def _watch(state: State, paths: list[Path], settle_s: float, options: Options, output: Output | None) -> None:
-    from streamspk.archive.batch import rows_for
-    from streamspk.archive.watch import arrivals
+def _watch(
+    state: State, paths: list[Path], settle_s: float, options: Options, output: Output | None
+) -> None:
+    from streamspk.archive.indexing.batch import rows_for
+    from streamspk.archive.indexing.watch import arrivals
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     tell(f"Watching {', '.join(map(str, paths))}.")
@@ -160,7 +199,11 @@ def export(
     path: PathOption = None,
     least: LeastOption = None,
     copy_audio: Annotated[
-        bool, typer.Option("--copy-audio", help="With html: put a small copy of all audio in the site, to hand it on.")
+        bool,
+        typer.Option(
+            "--copy-audio",
+            help="With html: put a small copy of all audio in the site, to hand it on.",
+        ),
     ] = False,
     state: StateOption = None,
     config: ConfigOption = None,

@@ -7,7 +7,15 @@ import typer
 
 from streamspk import events
 from streamspk.cli.daemon import daemon_address
-from streamspk.cli.options import ConfigOption, ConnectOption, JsonOption, StateOption, clock, printable, tell
+from streamspk.cli.options import (
+    ConfigOption,
+    ConnectOption,
+    JsonOption,
+    StateOption,
+    clock,
+    printable,
+    tell,
+)
 
 app = typer.Typer()
 
@@ -27,7 +35,9 @@ def describe(event: events.Event) -> str:
             detail = f"{event.label} ({event.confidence:.0%}), {clock(event.start)} to {clock(event.end)}"
         case events.Gap():
             detail = f"{clock(event.start)} to {clock(event.end)}: {event.reason}"
-    return printable(f"{event.seq:>5}  {event.stream}  {clock(event.at)}  {event.type:<14}  {detail}")
+    return printable(
+        f"{event.seq:>5}  {event.stream}  {clock(event.at)}  {event.type:<14}  {detail}"
+    )
 
 
 def _known_types(types: list[str] | None) -> list[str]:
@@ -40,16 +50,29 @@ def _known_types(types: list[str] | None) -> list[str]:
 @app.command()
 def listen(
     from_seq: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Begin with this stored event, and not with the next one.")
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help="Begin with this stored event, and not with the next one."
+        ),
     ] = None,
-    follow: Annotated[bool, typer.Option(help="Wait for more events, also across restarts of the daemon.")] = True,
+    follow: Annotated[
+        bool, typer.Option(help="Wait for more events, also across restarts of the daemon.")
+    ] = True,
     types: Annotated[
         list[str] | None,
-        typer.Option("--type", metavar="TYPE", callback=_known_types, help=f"Only these: {', '.join(events.TYPES)}."),
+        typer.Option(
+            "--type",
+            metavar="TYPE",
+            callback=_known_types,
+            help=f"Only these: {', '.join(events.TYPES)}.",
+        ),
     ] = None,
-    streams: Annotated[list[str] | None, typer.Option("--stream", metavar="NAME", help="Only this stream.")] = None,
+    streams: Annotated[
+        list[str] | None, typer.Option("--stream", metavar="NAME", help="Only this stream.")
+    ] = None,
     speakers: Annotated[
-        list[str] | None, typer.Option("--speaker", metavar="NAME", help="Only this name or unknown-N label.")
+        list[str] | None,
+        typer.Option("--speaker", metavar="NAME", help="Only this name or unknown-N label."),
     ] = None,
     json: JsonOption = False,
     state: StateOption = None,
@@ -65,7 +88,13 @@ def listen(
     address = daemon_address(state, config, connect)
     readable = sys.stdout.isatty() and not json
     found = subscribe(
-        address, from_seq, follow, types or (), streams or (), speakers or (), lambda lost: tell(f"streamspk: {lost}")
+        address,
+        from_seq,
+        follow,
+        types or (),
+        streams or (),
+        speakers or (),
+        lambda lost: tell(f"streamspk: {lost}"),
     )
     for event in found:
         if readable:

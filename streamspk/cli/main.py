@@ -45,7 +45,9 @@ EXTRA_OF_MODULE = {
 
 def _cause(error: Exception) -> str:
     match error:
-        case ModuleNotFoundError(name=str(name)) if extra := EXTRA_OF_MODULE.get(name.partition(".")[0]):
+        case ModuleNotFoundError(name=str(name)) if extra := EXTRA_OF_MODULE.get(
+            name.partition(".")[0]
+        ):
             return f"this needs the extra '{extra}': pip install 'streamspk[{extra}]'"
         case OSError(strerror=str(reason)):
             return f"{error.filename}: {reason}" if error.filename else reason
@@ -61,7 +63,9 @@ def _cause(error: Exception) -> str:
 def _summarise(group: Any) -> None:
     """Lists each command with its whole first sentence, which would otherwise be cut to one line."""
     for command in getattr(group, "commands", {}).values():
-        command.short_help = " ".join((command.help or "").split()).partition(". ")[0].rstrip(".") + "."
+        command.short_help = (
+            " ".join((command.help or "").split()).partition(". ")[0].rstrip(".") + "."
+        )
         _summarise(command)
 
 
@@ -96,7 +100,9 @@ def _print_version(wanted: bool) -> None:
 
 
 def _root(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
 ) -> None:
     """Says who is speaking, in live audio and in archives. Start with `streamspk demo`."""
     logging.basicConfig(format="%(message)s")

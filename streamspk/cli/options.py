@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from streamspk.archive import times
+from streamspk import times
 from streamspk.config import Config, load_config, state_directory
-from streamspk.store.state import State
+from streamspk.state.directory import State
 from streamspk.units import to_samples
 
 StateOption = Annotated[
@@ -21,10 +21,16 @@ StateOption = Annotated[
         help="The state directory. Default: $STREAMSPK_STATE, the configuration's, or your data directory.",
     ),
 ]
-ConfigOption = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="A YAML file of settings.")]
+ConfigOption = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="A YAML file of settings.")
+]
 ConnectOption = Annotated[
     str | None,
-    typer.Option("--connect", metavar="ADDRESS", help="The daemon's address. Default: the state's own socket."),
+    typer.Option(
+        "--connect",
+        metavar="ADDRESS",
+        help="The daemon's address. Default: the state's own socket.",
+    ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON lines.")]
 
@@ -37,7 +43,10 @@ def open_state(state: Path | None, config: Path | None) -> tuple[State, Config]:
 
 def printable(text: object) -> str:
     """One line that cannot steer a terminal: control characters and undecodable bytes are spelled out."""
-    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in {"Cc", "Cs", "Zl", "Zp"} else c for c in str(text))
+    return "".join(
+        ascii(c)[1:-1] if unicodedata.category(c) in {"Cc", "Cs", "Zl", "Zp"} else c
+        for c in str(text)
+    )
 
 
 def clock(seconds: float) -> str:
@@ -57,4 +66,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     lines = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        print("  ".join(c + " " * (width - cell_len(c)) for c, width in zip(line, widths, strict=True)).rstrip())
+        print(
+            "  ".join(
+                c + " " * (width - cell_len(c)) for c, width in zip(line, widths, strict=True)
+            ).rstrip()
+        )

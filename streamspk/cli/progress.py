@@ -6,15 +6,16 @@ import time
 from collections.abc import Sequence
 from typing import Self
 
-from streamspk.archive.batch import Summary
-from streamspk.archive.times import clock
-from streamspk.archive.work import Advance, Task
+from streamspk.archive.indexing.batch import Summary
+from streamspk.archive.indexing.work import Advance, Task
 from streamspk.cli.options import tell
 from streamspk.cli.results import counted
 from streamspk.store.index_files import Outcome
+from streamspk.times import clock
 from streamspk.units import RATE, to_samples
 
-_DRAW_EVERY_S, _LOG_EVERY_S = 0.1, 60.0
+_DRAW_EVERY_S = 0.1
+_LOG_EVERY_S = 60.0
 _BAR_CELLS = 24
 
 
@@ -46,16 +47,21 @@ class IndexProgress:
                 self._draw("")
                 tell_problem(step.status, step.file.path, str(step.note))
         else:
-            self._files, self._bytes = len(step), sum(task.file.size for task in step)
+            self._files = len(step)
+            self._bytes = sum(task.file.size for task in step)
             self._began = time.monotonic()
             return
-        if (now := time.monotonic()) - self._shown >= (_DRAW_EVERY_S if self._on_terminal else _LOG_EVERY_S):
+        if (now := time.monotonic()) - self._shown >= (
+            _DRAW_EVERY_S if self._on_terminal else _LOG_EVERY_S
+        ):
             self._shown = now
             (self._draw if self._on_terminal else tell)(self._line(now - self._began))
 
     def _line(self, spent_s: float) -> str:
         in_hand = self._in_hand.values()
-        share = (self._done_bytes + sum(step.share * step.file.size for step in in_hand)) / max(self._bytes, 1)
+        share = (self._done_bytes + sum(step.share * step.file.size for step in in_hand)) / max(
+            self._bytes, 1
+        )
         speed = (self._done_s + sum(step.audio_s for step in in_hand)) / spent_s
         left = clock(to_samples(spent_s * (1 - share) / share)) if share else "?"
         bar = ("#" * round(_BAR_CELLS * share)).ljust(_BAR_CELLS, "-")
@@ -69,7 +75,8 @@ class IndexProgress:
 
     def conclude(self, summary: Summary) -> None:
         self._draw("")
-        spent_s, parts = time.monotonic() - self._began, [f"Indexed {counted(summary.indexed, 'file')}"]
+        spent_s = time.monotonic() - self._began
+        parts = [f"Indexed {counted(summary.indexed, 'file')}"]
         if summary.indexed:
             parts[0] += (
                 f", {clock(to_samples(summary.audio_s))} of audio, at {summary.audio_s / spent_s:,.0f}x real time"
@@ -81,13 +88,18 @@ class IndexProgress:
             "failed": len(summary.failed),
             "passed over as not audio": summary.passed_over,
         }
-        tell("; ".join(parts + [f"{count:,} {what}" for what, count in counts.items() if count]) + ".")
+        tell(
+            "; ".join(parts + [f"{count:,} {what}" for what, count in counts.items() if count])
+            + "."
+        )
         if summary.corrections_aside:
             tell(
                 f"Left aside {counted(summary.corrections_aside, 'correction')} whose audio is no longer at that time."
             )
         if summary.without_air_time:
-            tell(f"The pattern of air times does not fit {counted(summary.without_air_time, 'file')}.")
+            tell(
+                f"The pattern of air times does not fit {counted(summary.without_air_time, 'file')}."
+            )
 
 
 def tell_problem(status: str, path: str, cause: str) -> None:

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from streamspk.baselines.names import SYSTEMS
 from streamspk.cli.options import ConfigOption, JsonOption, StateOption, open_state, printable, tell
-from streamspk.models.system_names import SYSTEMS
 
 if TYPE_CHECKING:
-    from streamspk.tracking.decisions import Naming
+    from streamspk.diarization.decisions import Naming
 
 app = typer.Typer()
 
@@ -24,17 +24,23 @@ def _known(system: str) -> str:
 
 
 ClipArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A recording of one person.")]
-SystemOption = Annotated[str, typer.Option(metavar="NAME", callback=_known, help=f"One of {', '.join(SYSTEMS)}.")]
+SystemOption = Annotated[
+    str, typer.Option(metavar="NAME", callback=_known, help=f"One of {', '.join(SYSTEMS)}.")
+]
 ZnormOption = Annotated[bool, typer.Option(help="Z-normalise the scores of the papers' systems.")]
 
 
-def _decide(claim: str | None, file: Path, system: str, znorm: bool, state: Path | None, config: Path | None) -> Naming:
-    from streamspk.archive.enrollment_audio import read_clips
-    from streamspk.evaluation.decisions import decide
+def _decide(
+    claim: str | None, file: Path, system: str, znorm: bool, state: Path | None, config: Path | None
+) -> Naming:
+    from streamspk.audio.clips import read_clips
+    from streamspk.speakers.identify import decide
 
     opened, settings = open_state(state, config)
     with opened:
-        naming = decide(opened, read_clips([file])[0], claim, system, znorm, settings.least_confidence)
+        naming = decide(
+            opened, read_clips([file])[0], claim, system, znorm, settings.least_confidence
+        )
     if not naming.candidates:
         tell(f"{file} has no speech.")
     return naming
@@ -42,13 +48,27 @@ def _decide(claim: str | None, file: Path, system: str, znorm: bool, state: Path
 
 def _print(naming: Naming, otherwise: str, as_json: bool) -> None:
     if as_json:
-        candidates = [{"speaker": c.speaker, "confidence": round(c.confidence, 4)} for c in naming.candidates]
-        decision = {"speaker": naming.speaker, "confidence": round(naming.confidence, 4), "llr": round(naming.llr, 2)}
+        candidates = [
+            {"speaker": c.speaker, "confidence": round(c.confidence, 4)} for c in naming.candidates
+        ]
+        decision = {
+            "speaker": naming.speaker,
+            "confidence": round(naming.confidence, 4),
+            "llr": round(naming.llr, 2),
+        }
         print(json.dumps({**decision, "candidates": candidates}))
     elif naming.speaker or not naming.candidates:
-        print(printable(f"{naming.speaker} ({naming.confidence:.2f})" if naming.speaker else otherwise))
+        print(
+            printable(
+                f"{naming.speaker} ({naming.confidence:.2f})" if naming.speaker else otherwise
+            )
+        )
     else:
-        print(printable(f"{otherwise} ({naming.candidates[0].confidence:.2f} for {naming.candidates[0].speaker})"))
+        print(
+            printable(
+                f"{otherwise} ({naming.candidates[0].confidence:.2f} for {naming.candidates[0].speaker})"
+            )
+        )
 
 
 @app.command()

@@ -7,22 +7,28 @@ from typing import Annotated
 
 import typer
 
-from streamspk.archive.search import Filter
-from streamspk.archive.times import parse_air_time
+from streamspk.archive.search.queries import Filter
 from streamspk.cli.options import tell
 from streamspk.config import Config
 from streamspk.errors import StreamspkError
 from streamspk.store.index_reads import ANY_TIME, HAS_TURNS, AirTimes
+from streamspk.times import parse_air_time
 
 LeastOption = Annotated[
     float | None,
     typer.Option(
-        "--least-confidence", metavar="P", help="The least confidence for a name. Default: the configuration's."
+        "--least-confidence",
+        metavar="P",
+        help="The least confidence for a name. Default: the configuration's.",
     ),
 ]
 PathOption = Annotated[
     str | None,
-    typer.Option("--path", metavar="PATTERN", help="Only recordings whose path holds this text, or fits this pattern."),
+    typer.Option(
+        "--path",
+        metavar="PATTERN",
+        help="Only recordings whose path holds this text, or fits this pattern.",
+    ),
 ]
 
 
@@ -40,13 +46,18 @@ def usage() -> Iterator[None]:
 
 
 def chosen_filter(
-    settings: Config, least: float | None, path: str | None = None, since: str | None = None, until: str | None = None
+    settings: Config,
+    least: float | None,
+    path: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
 ) -> Filter:
     if least is not None and not 0 <= least <= 1:
         raise typer.BadParameter("--least-confidence is a probability, from 0 to 1")
     with usage():
         times = AirTimes(
-            parse_air_time(since) if since else None, parse_air_time(until, is_end=True) if until else None
+            parse_air_time(since) if since else None,
+            parse_air_time(until, is_end=True) if until else None,
         )
     if times.since is not None and times.until is not None and times.since >= times.until:
         raise typer.BadParameter("--since must come before --until")
@@ -55,7 +66,9 @@ def chosen_filter(
 
 def tell_limits(db: sqlite3.Connection, times: AirTimes = ANY_TIME) -> None:
     """Says which recordings the results cannot do justice to."""
-    query = f"SELECT count(*), total(outdated), total(aired ISNULL) FROM recordings WHERE {HAS_TURNS}"
+    query = (
+        f"SELECT count(*), total(outdated), total(aired ISNULL) FROM recordings WHERE {HAS_TURNS}"
+    )
     count, outdated, timeless = map(int, db.execute(query).fetchone())
     if not count:
         tell("The index is empty: `streamspk index` fills it.")

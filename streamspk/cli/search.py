@@ -8,14 +8,29 @@ from typing import Annotated
 
 import typer
 
-from streamspk.archive import search as searches
 from streamspk.archive.hits import Hit, json_line
-from streamspk.archive.times import clock, local_time, parse_air_time, parse_clock, rfc3339
-from streamspk.cli.options import ConfigOption, JsonOption, StateOption, open_state, print_table, printable, tell
-from streamspk.cli.results import LeastOption, PathOption, chosen_filter, counted, tell_limits, usage
+from streamspk.archive.search import queries as searches
+from streamspk.cli.options import (
+    ConfigOption,
+    JsonOption,
+    StateOption,
+    open_state,
+    print_table,
+    printable,
+    tell,
+)
+from streamspk.cli.results import (
+    LeastOption,
+    PathOption,
+    chosen_filter,
+    counted,
+    tell_limits,
+    usage,
+)
 from streamspk.store.index_names import refresh_names
 from streamspk.store.index_reads import recordings
 from streamspk.store.speakers import find_speaker
+from streamspk.times import clock, local_time, parse_air_time, parse_clock, rfc3339
 from streamspk.units import to_samples, to_seconds
 
 app = typer.Typer()
@@ -24,16 +39,24 @@ app = typer.Typer()
 @app.command()
 def search(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A speaker.")] = None,
-    like: Annotated[Path | None, typer.Option("--like", metavar="CLIP", help="Find the person in this clip.")] = None,
-    voice: Annotated[
-        int | None, typer.Option("--voice", metavar="ID", min=0, max=2**62, help="Find a recurring voice.")
+    like: Annotated[
+        Path | None, typer.Option("--like", metavar="CLIP", help="Find the person in this clip.")
     ] = None,
-    totals: Annotated[bool, typer.Option("--totals", help="Add up airtime, for NAME or for everyone.")] = False,
+    voice: Annotated[
+        int | None,
+        typer.Option("--voice", metavar="ID", min=0, max=2**62, help="Find a recurring voice."),
+    ] = None,
+    totals: Annotated[
+        bool, typer.Option("--totals", help="Add up airtime, for NAME or for everyone.")
+    ] = False,
     least: LeastOption = None,
     path: PathOption = None,
-    since: Annotated[str | None, typer.Option("--since", metavar="DATE", help="On air from this date or time.")] = None,
+    since: Annotated[
+        str | None, typer.Option("--since", metavar="DATE", help="On air from this date or time.")
+    ] = None,
     until: Annotated[
-        str | None, typer.Option("--until", metavar="DATE", help="On air up to this one, inclusive.")
+        str | None,
+        typer.Option("--until", metavar="DATE", help="On air up to this one, inclusive."),
     ] = None,
     as_json: JsonOption = False,
     state: StateOption = None,
@@ -80,13 +103,18 @@ def _print_totals(rows: list[searches.Airtime], as_json: bool) -> None:
     if as_json:
         sys.stdout.writelines(map(json_line, rows))
     elif rows:
-        cells = [(row.speaker or "unknown", clock(to_samples(row.seconds)), row.turns, row.recordings) for row in rows]
+        cells = [
+            (row.speaker or "unknown", clock(to_samples(row.seconds)), row.turns, row.recordings)
+            for row in rows
+        ]
         print_table(("speaker", "airtime", "turns", "recordings"), cells)
 
 
 @app.command("recordings")
 def list_recordings(
-    problems: Annotated[bool, typer.Option("--problems", help="Only failed, partial and out-of-date ones.")] = False,
+    problems: Annotated[
+        bool, typer.Option("--problems", help="Only failed, partial and out-of-date ones.")
+    ] = False,
     path: PathOption = None,
     as_json: JsonOption = False,
     state: StateOption = None,
@@ -96,18 +124,31 @@ def list_recordings(
     opened, settings = open_state(state, config)
     with opened:
         refresh_names(opened)
-        where = "status != 'passed over'" + " AND (status IN ('failed', 'partial') OR outdated)" * problems
-        rows = list(filter(chosen_filter(settings, None, path).admits, recordings(opened.db, where)))
+        where = (
+            "status != 'passed over'"
+            + " AND (status IN ('failed', 'partial') OR outdated)" * problems
+        )
+        rows = list(
+            filter(chosen_filter(settings, None, path).admits, recordings(opened.db, where))
+        )
     if as_json:
         for row in rows:
-            record = {"recording": row.name, "channel": row.channel or None, "duration": to_seconds(row.samples)}
+            record = {
+                "recording": row.name,
+                "channel": row.channel or None,
+                "duration": to_seconds(row.samples),
+            }
             start_time = None if row.aired is None else rfc3339(row.aired)
             condition = {"status": row.status, "cause": row.note, "out_of_date": bool(row.outdated)}
             sys.stdout.write(json_line(record | {"start_time": start_time} | condition))
     elif rows:
-        statuses = [row.status + ", out of date" * row.outdated + (f": {row.note}" if row.note else "") for row in rows]
+        statuses = [
+            row.status + ", out of date" * row.outdated + (f": {row.note}" if row.note else "")
+            for row in rows
+        ]
         cells = [
-            (row.title, clock(row.samples), local_time(row.aired), s) for row, s in zip(rows, statuses, strict=True)
+            (row.title, clock(row.samples), local_time(row.aired), s)
+            for row, s in zip(rows, statuses, strict=True)
         ]
         print_table(("recording", "length", "on air", "status"), cells)
     else:
@@ -116,11 +157,19 @@ def list_recordings(
 
 @app.command()
 def correct(
-    recording: Annotated[str, typer.Argument(metavar="RECORDING", help="A file, or a name as `search` prints it.")],
+    recording: Annotated[
+        str, typer.Argument(metavar="RECORDING", help="A file, or a name as `search` prints it.")
+    ],
     time: Annotated[str, typer.Argument(metavar="TIME", help="Seconds, M:SS or H:MM:SS.")],
-    name: Annotated[str | None, typer.Argument(metavar="NAME", help="Who it is, or 'unknown'.")] = None,
-    whole_voice: Annotated[bool, typer.Option("--voice", help="All of that voice's turns in the recording.")] = False,
-    channel: Annotated[int | None, typer.Option("--channel", min=1, metavar="N", help="If indexed apart.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(metavar="NAME", help="Who it is, or 'unknown'.")
+    ] = None,
+    whole_voice: Annotated[
+        bool, typer.Option("--voice", help="All of that voice's turns in the recording.")
+    ] = False,
+    channel: Annotated[
+        int | None, typer.Option("--channel", min=1, metavar="N", help="If indexed apart.")
+    ] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Withdraw a correction.")] = False,
     state: StateOption = None,
     config: ConfigOption = None,
@@ -136,11 +185,16 @@ def correct(
     with opened:
         found = searches.find_recording(opened, recording, channel)
         if name is None:
-            print(f"Withdrew the correction of {counted(corrections.undo(opened, found, at, whole_voice), 'turn')}.")
+            print(
+                f"Withdrew the correction of {counted(corrections.undo(opened, found, at, whole_voice), 'turn')}."
+            )
             return
         stored = corrections.stored_name(opened, name)
-        turns = corrections.correct(opened, found, at, stored, whole_voice, settings.least_confidence)
-        span, was = f"{clock(turns[0].start, 2)} - {clock(turns[-1].end, 2)}", sorted({turn.label for turn in turns})
+        turns = corrections.correct(
+            opened, found, at, stored, whole_voice, settings.least_confidence
+        )
+        span = f"{clock(turns[0].start, 2)} - {clock(turns[-1].end, 2)}"
+        was = sorted({turn.label for turn in turns})
         print(
             printable(
                 f"{found.title}, {counted(len(turns), 'turn')}, {span}: {', '.join(was)} is now {stored or 'unknown'}"

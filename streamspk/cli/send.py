@@ -24,10 +24,16 @@ def _stream_name(name: str) -> str:
 
 
 StreamOption = Annotated[
-    str, typer.Option(metavar="NAME", callback=_stream_name, help="The stream's name: 1 to 64 of A-Z a-z 0-9 _ . -")
+    str,
+    typer.Option(
+        metavar="NAME",
+        callback=_stream_name,
+        help="The stream's name: 1 to 64 of A-Z a-z 0-9 _ . -",
+    ),
 ]
 ChannelOption = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Take this channel, counted from 1, and not the mix.")
+    int | None,
+    typer.Option(min=1, metavar="N", help="Take this channel, counted from 1, and not the mix."),
 ]
 
 
@@ -40,7 +46,9 @@ def _stop_signal() -> Iterator[threading.Event]:
         signal.signal(number, signal.SIG_DFL)
         stop.set()
 
-    before = {number: signal.signal(number, ask_to_stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    before = {
+        number: signal.signal(number, ask_to_stop) for number in (signal.SIGINT, signal.SIGTERM)
+    }
     try:
         yield stop
     finally:
@@ -50,9 +58,13 @@ def _stop_signal() -> Iterator[threading.Event]:
 
 @app.command()
 def send(
-    source: Annotated[str, typer.Argument(metavar="FILE", help="An audio or video file, a URL, or - for stdin.")],
+    source: Annotated[
+        str, typer.Argument(metavar="FILE", help="An audio or video file, a URL, or - for stdin.")
+    ],
     stream: StreamOption,
-    realtime: Annotated[bool, typer.Option("--realtime", help="Send no faster than the audio plays.")] = False,
+    realtime: Annotated[
+        bool, typer.Option("--realtime", help="Send no faster than the audio plays.")
+    ] = False,
     live: Annotated[
         bool | None,
         typer.Option(
@@ -67,13 +79,15 @@ def send(
     connect: ConnectOption = None,
 ) -> None:
     """Stream a file, a URL or stdin to the daemon. Ends once its last event is stored."""
-    from streamspk.service import sender
+    from streamspk.service.client import sender
     from streamspk.units import to_seconds
 
     address = daemon_address(state, config, connect)
     with _stop_signal() as stop:
         closed = sender.send(address, stream, source, realtime, live, channel, stop)
-    tell(f"{stream}: {clock(to_seconds(closed.samples))} of audio stored, up to seq {closed.last_seq}")
+    tell(
+        f"{stream}: {clock(to_seconds(closed.samples))} of audio stored, up to seq {closed.last_seq}"
+    )
 
 
 @app.command()
@@ -81,7 +95,10 @@ def capture(
     stream: StreamOption,
     device: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="A name from `streamspk devices`, or a part of one. Default: the system's."),
+        typer.Option(
+            metavar="NAME",
+            help="A name from `streamspk devices`, or a part of one. Default: the system's.",
+        ),
     ] = None,
     channel: ChannelOption = None,
     state: StateOption = None,
@@ -89,7 +106,7 @@ def capture(
     connect: ConnectOption = None,
 ) -> None:
     """Stream a sound card to the daemon, until Ctrl-C."""
-    from streamspk.service import sender
+    from streamspk.service.client import sender
 
     address = daemon_address(state, config, connect)
     with _stop_signal() as stop:

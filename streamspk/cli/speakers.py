@@ -10,18 +10,29 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamspk.cli.options import ConfigOption, JsonOption, StateOption, open_state, print_table, printable, tell
+from streamspk.cli.options import (
+    ConfigOption,
+    JsonOption,
+    StateOption,
+    open_state,
+    print_table,
+    printable,
+    tell,
+)
 from streamspk.errors import StreamspkError
-from streamspk.store.speakers import checked_name, is_reserved, list_speakers, name_key
+from streamspk.names import checked_name, is_reserved, name_key
+from streamspk.store.speakers import list_speakers
 from streamspk.units import to_seconds
 
 if TYPE_CHECKING:
     from streamspk.arrays import Samples
-    from streamspk.store.enrollment import Report
+    from streamspk.speakers.enroll import EnrollmentReport
 
 app = typer.Typer()
 speakers = typer.Typer(no_args_is_help=True, help="List, rename and remove the enrolled speakers.")
-NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="As `speakers list` shows it, in any case.")]
+NameArgument = Annotated[
+    str, typer.Argument(metavar="NAME", help="As `speakers list` shows it, in any case.")
+]
 
 
 @app.command()
@@ -29,19 +40,30 @@ def enroll(
     paths: Annotated[
         list[Path],
         typer.Argument(
-            metavar="PATH...", help="A folder with a subfolder for each person; or, with --name, recordings."
+            metavar="PATH...",
+            help="A folder with a subfolder for each person; or, with --name, recordings.",
         ),
     ],
     name: Annotated[
         str | None,
-        typer.Option("--name", metavar="NAME", help="Whose recordings these are; with --from, the one label to take."),
+        typer.Option(
+            "--name",
+            metavar="NAME",
+            help="Whose recordings these are; with --from, the one label to take.",
+        ),
     ] = None,
     labels: Annotated[
         Path | None,
-        typer.Option("--from", metavar="RTTM", help="Take the speakers from this labelling of one recording."),
+        typer.Option(
+            "--from", metavar="RTTM", help="Take the speakers from this labelling of one recording."
+        ),
     ] = None,
-    replace: Annotated[bool, typer.Option("--replace", help="Drop a speaker's earlier clips.")] = False,
-    force: Annotated[bool, typer.Option("--force", help="Add clips although they sound like someone else.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Drop a speaker's earlier clips.")
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Add clips although they sound like someone else.")
+    ] = False,
     state: StateOption = None,
     config: ConfigOption = None,
 ) -> None:
@@ -49,7 +71,7 @@ def enroll(
     if labels and len(paths) > 1:
         raise typer.BadParameter("--from takes one recording")
     people = _people(paths, name, labels)
-    from streamspk.store.enrollment import add_speaker, conclude
+    from streamspk.speakers.enroll import add_speaker, conclude
 
     reports = []
     with open_state(state, config)[0] as opened:
@@ -58,22 +80,33 @@ def enroll(
                 reports.append(add_speaker(opened, checked_name(person), read(), replace, force))
                 print(printable(describe_enrollment(reports[-1])), flush=True)
             except StreamspkError as error:
-                tell(f"streamspk: {error}" if str(error).startswith(person) else f"streamspk: {person}: {error}")
+                tell(
+                    f"streamspk: {error}"
+                    if str(error).startswith(person)
+                    else f"streamspk: {person}: {error}"
+                )
         for report in conclude(opened, reports) if reports else []:
             warn_of_double(report)
     if len(reports) < len(people):
         raise typer.Exit(1)
 
 
-def _people(paths: list[Path], name: str | None, labels: Path | None) -> list[tuple[str, Callable[[], list[Samples]]]]:
+def _people(
+    paths: list[Path], name: str | None, labels: Path | None
+) -> list[tuple[str, Callable[[], list[Samples]]]]:
     """Each name, and a way to read that person's audio when their turn comes."""
-    from streamspk.archive.enrollment_audio import labelled_clips, read_clips, speaker_folders
+    from streamspk.audio.clips import read_clips, speaker_folders
+    from streamspk.speakers.labelled import labelled_clips
 
     for path in paths:
         path.stat()
     if labels:
         found = labelled_clips(labels, paths[0])
-        chosen = [n for n in found if not is_reserved(n) and (name is None or name_key(n) == name_key(name))]
+        chosen = [
+            n
+            for n in found
+            if not is_reserved(n) and (name is None or name_key(n) == name_key(name))
+        ]
         if not chosen:
             raise StreamspkError(
                 f"{labels} has no label to enroll{f' as {name}' if name else ''}; it has {', '.join(found)}"
@@ -88,17 +121,21 @@ def _people(paths: list[Path], name: str | None, labels: Path | None) -> list[tu
     return [(person, partial(read_clips, files)) for person, files in people.values()]
 
 
-def warn_of_double(report: Report) -> None:
+def warn_of_double(report: EnrollmentReport) -> None:
     if report.sounds_like:
-        tell(f"warning: {report.name} sounds like {report.sounds_like}. One voice under two names gets neither.")
+        tell(
+            f"warning: {report.name} sounds like {report.sounds_like}. One voice under two names gets neither."
+        )
 
 
-def describe_enrollment(report: Report) -> str:
+def describe_enrollment(report: EnrollmentReport) -> str:
     if not report.kept_s:
         return f"{report.name}: already has this audio"
     line = f"{report.name}: enrolled with {report.kept_s:.0f} s of speech"
     if report.total_s - report.kept_s >= 1:
-        line = f"{report.name}: added {report.kept_s:.0f} s of speech, {report.total_s:.0f} s in all"
+        line = (
+            f"{report.name}: added {report.kept_s:.0f} s of speech, {report.total_s:.0f} s in all"
+        )
     amounts = {"without speech": report.non_speech_s, "of other voices": report.other_voices_s}
     dropped = [f"{seconds:.0f} s {what}" for what, seconds in amounts.items() if seconds >= 1]
     if report.repeated_clips:
@@ -107,7 +144,9 @@ def describe_enrollment(report: Report) -> str:
 
 
 @speakers.command("list")
-def list_(as_json: JsonOption = False, state: StateOption = None, config: ConfigOption = None) -> None:
+def list_(
+    as_json: JsonOption = False, state: StateOption = None, config: ConfigOption = None
+) -> None:
     """Show who is enrolled, and with how much speech."""
     with open_state(state, config)[0] as opened:
         enrolled = list_speakers(opened.db)
@@ -115,7 +154,9 @@ def list_(as_json: JsonOption = False, state: StateOption = None, config: Config
         for speaker in enrolled:
             print(json.dumps({"speaker": speaker.name, "speech_s": to_seconds(speaker.samples)}))
     elif enrolled:
-        print_table(("speaker", "speech"), [(s.name, f"{to_seconds(s.samples):.0f} s") for s in enrolled])
+        print_table(
+            ("speaker", "speech"), [(s.name, f"{to_seconds(s.samples):.0f} s") for s in enrolled]
+        )
     else:
         tell(f"Nobody is enrolled in {opened.path}.")
 
@@ -123,15 +164,17 @@ def list_(as_json: JsonOption = False, state: StateOption = None, config: Config
 @speakers.command()
 def rename(
     name: NameArgument,
-    new_name: Annotated[str, typer.Argument(metavar="NEW_NAME", help="A name that nobody else has.")],
+    new_name: Annotated[
+        str, typer.Argument(metavar="NEW_NAME", help="A name that nobody else has.")
+    ],
     state: StateOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Rename a speaker, in the index too."""
-    from streamspk.store import removal
+    from streamspk.speakers import erase
 
     with open_state(state, config)[0] as opened:
-        print(printable(f"{name} is now {removal.rename(opened, name, new_name)}"))
+        print(printable(f"{name} is now {erase.rename(opened, name, new_name)}"))
 
 
 @speakers.command()
@@ -142,17 +185,23 @@ def remove(
     config: ConfigOption = None,
 ) -> None:
     """Erase a speaker: their clips, their profile, their turns' voiceprints, and their name in stored events."""
-    from streamspk.store import removal
+    from streamspk.speakers import erase
 
     with open_state(state, config)[0] as opened:
-        if removal.finish_erasing(opened):
+        if erase.finish_erasing(opened):
             tell("Finished erasing an earlier removal.")
-        name = removal.person(opened, name).name
+        name = erase.person(opened, name).name
         if not yes:
-            typer.confirm(f"Erase {name}'s clips and voiceprints? This cannot be undone", abort=True, err=True)
-        voiceprints, events = removal.remove(opened, name)
-    print(f"Erased {name}: the clips, the profile, {voiceprints} voiceprints, and the name in {events} events.")
-    print("Exports, backups and events already delivered to subscribers are beyond this command's reach.")
+            typer.confirm(
+                f"Erase {name}'s clips and voiceprints? This cannot be undone", abort=True, err=True
+            )
+        voiceprints, events = erase.remove(opened, name)
+    print(
+        f"Erased {name}: the clips, the profile, {voiceprints} voiceprints, and the name in {events} events."
+    )
+    print(
+        "Exports, backups and events already delivered to subscribers are beyond this command's reach."
+    )
 
 
 app.add_typer(speakers, name="speakers")

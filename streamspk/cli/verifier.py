@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streamspk.cli.options import ConfigOption, StateOption, open_state, tell
+from streamspk.state.directory import State
 from streamspk.store.speakers import list_speakers
-from streamspk.store.state import State
 
 if TYPE_CHECKING:
     from streamspk.arrays import Samples
@@ -34,27 +34,33 @@ CohortOption = Annotated[
 
 @verifier.command("use")
 def use_verifier(
-    source: Annotated[str, typer.Argument(metavar="MODEL", help="An ONNX file, or 'campplus' to download CAM++.")],
+    source: Annotated[
+        str, typer.Argument(metavar="MODEL", help="An ONNX file, or 'campplus' to download CAM++.")
+    ],
     cohort: CohortOption = None,
     state: StateOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Confirm names with a speaker-embedding network, in the 3D-Speaker or WeSpeaker convention."""
-    from streamspk.models.verifier_hub import HUB, read_network
-    from streamspk.models.verifier_setup import prepare
-    from streamspk.store import switching
+    from streamspk.nets.verifier.download import HUB, read_network
+    from streamspk.nets.verifier.prepare import prepare
+    from streamspk.speakers import switch
 
     with open_state(state, config)[0] as opened:
         people = _cohort(opened, cohort)
         prepared = prepare(read_network(source), source)
         known = prepared.verifier.known
         if source in HUB and known != source:
-            tell(f"warning: this is not the network that was tested as {source}, so it needs calibrating here.")
+            tell(
+                f"warning: this is not the network that was tested as {source}, so it needs calibrating here."
+            )
         if known and cohort:
             tell(f"The cohort is not needed: {known} comes calibrated.")
-        switching.use_verifier(opened, prepared.verifier, people)
+        switch.use_verifier(opened, prepared.verifier, people)
         calibrated = (
-            f"recognised as {known}" if known else f"calibrated on {'the cohort' if cohort else 'the enrolled'}"
+            f"recognised as {known}"
+            if known
+            else f"calibrated on {'the cohort' if cohort else 'the enrolled'}"
         )
         faster = f"in 8 bits, {prepared.speed_up:.1f} times as fast, at a cosine of {prepared.agreement:.3f}"
         form = faster if prepared.speed_up > 1 else "as given"
@@ -65,44 +71,55 @@ def use_verifier(
 @verifier.command()
 def off(state: StateOption = None, config: ConfigOption = None) -> None:
     """Go back to the background model alone."""
-    from streamspk.store import switching
+    from streamspk.speakers import switch
 
     with open_state(state, config)[0] as opened:
-        switching.use_verifier(opened, None)
+        switch.use_verifier(opened, None)
         print("The verifier is off.")
         _report(opened)
 
 
 @model.command("use")
 def use_model(
-    source: Annotated[str, typer.Argument(metavar="FILE", help="A model that `train` wrote, or 'builtin'.")],
+    source: Annotated[
+        str, typer.Argument(metavar="FILE", help="A model that `train` wrote, or 'builtin'.")
+    ],
     cohort: CohortOption = None,
     state: StateOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Switch this state to a background model. The state keeps its own copy."""
-    from streamspk.store import switching
+    from streamspk.speakers import switch
 
     with open_state(state, config)[0] as opened:
-        switching.use_model(opened, None if source == "builtin" else Path(source), _cohort(opened, cohort))
+        switch.use_model(
+            opened, None if source == "builtin" else Path(source), _cohort(opened, cohort)
+        )
         print(f"The state uses the model {opened.model().id}.")
         _report(opened)
 
 
 def _cohort(state: State, folder: Path | None) -> Iterator[list[Samples]] | None:
     """Each person's cleaned clips, read only if they are needed."""
-    from streamspk.archive.enrollment_audio import read_clips, speaker_folders
-    from streamspk.tracking.enrollment import clean_clips
-    from streamspk.tracking.recogniser import Recogniser
+    from streamspk.audio.clips import read_clips, speaker_folders
+    from streamspk.model.profile import clean_clips
+    from streamspk.model.recogniser import Recogniser
 
     if folder is None:
         return None
-    people, recogniser = speaker_folders(folder), Recogniser(state.model())
-    cleaned = (list(clean_clips(recogniser, read_clips(files)).clips) for files in people.values() if files)
+    people = speaker_folders(folder)
+    recogniser = Recogniser(state.model())
+    cleaned = (
+        list(clean_clips(recogniser, read_clips(files)).clips) for files in people.values() if files
+    )
     return filter(None, cleaned)
 
 
 def _report(state: State) -> None:
     print(f"Speakers derived from their stored audio: {len(list_speakers(state.db))}.")
-    if count := state.db.execute("SELECT count(*) FROM recordings WHERE outdated AND path NOTNULL").fetchone()[0]:
-        print(f"Indexed recordings now out of date: {count}. They stay searchable; the next `index` redoes them.")
+    if count := state.db.execute(
+        "SELECT count(*) FROM recordings WHERE outdated AND path NOTNULL"
+    ).fetchone()[0]:
+        print(
+            f"Indexed recordings now out of date: {count}. They stay searchable; the next `index` redoes them."
+        )

@@ -10,42 +10,51 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streamspk.archive.hits import json_line
-from streamspk.archive.times import clock
 from streamspk.cli.options import ConfigOption, JsonOption, StateOption, open_state, printable, tell
 from streamspk.cli.results import chosen_filter, counted, tell_limits
 from streamspk.cli.speakers import describe_enrollment, warn_of_double
+from streamspk.names import checked_name
 from streamspk.store.index_reads import group_members
-from streamspk.store.speakers import checked_name
+from streamspk.times import clock
 from streamspk.units import RATE, to_seconds
 
 if TYPE_CHECKING:
-    from streamspk.archive.excerpts import Excerpt
-    from streamspk.archive.recurring import Recurring
+    from streamspk.archive.search.excerpts import Excerpt
+    from streamspk.archive.search.recurring import Recurring
 
 app = typer.Typer()
-voices = typer.Typer(no_args_is_help=True, help="Find and name the unenrolled voices that recur across recordings.")
+voices = typer.Typer(
+    no_args_is_help=True, help="Find and name the unenrolled voices that recur across recordings."
+)
 
 SAMPLES = 3
 
 
 @voices.command("list")
 def list_(
-    top: Annotated[int, typer.Option("--top", min=1, max=2**62, metavar="N", help="How many to show.")] = 100,
-    clips: Annotated[Path | None, typer.Option("--clips", metavar="DIR", help="Write the samples here as WAV.")] = None,
+    top: Annotated[
+        int, typer.Option("--top", min=1, max=2**62, metavar="N", help="How many to show.")
+    ] = 100,
+    clips: Annotated[
+        Path | None, typer.Option("--clips", metavar="DIR", help="Write the samples here as WAV.")
+    ] = None,
     as_json: JsonOption = False,
     state: StateOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Show recurring voices by airtime, each with samples to listen to."""
-    from streamspk.archive.excerpts import best_excerpts
-    from streamspk.archive.recurring import find_recurring
+    from streamspk.archive.search.excerpts import best_excerpts
+    from streamspk.archive.search.recurring import find_recurring
 
     opened, settings = open_state(state, config)
     with opened:
         groups = find_recurring(opened, settings.least_confidence)
         for group in groups[:top]:
             excerpts = [best for best, *_ in islice(best_excerpts(opened, group), SAMPLES)]
-            files = [clips and _write_clip(clips / f"voice-{group.id}-{n}.wav", e) for n, e in enumerate(excerpts, 1)]
+            files = [
+                clips and _write_clip(clips / f"voice-{group.id}-{n}.wav", e)
+                for n, e in enumerate(excerpts, 1)
+            ]
             samples = list(zip(excerpts, files, strict=True))
             sys.stdout.write(_as_json(group, samples) if as_json else _as_text(group, samples))
             sys.stdout.flush()
@@ -59,20 +68,27 @@ def list_(
 def _write_clip(path: Path, excerpt: Excerpt) -> Path:
     import soundfile
 
-    from streamspk.archive.atomic import replacing
-    from streamspk.archive.excerpts import cut
+    from streamspk.archive.search.excerpts import cut
+    from streamspk.atomic import replacing
 
     (samples,) = cut([excerpt])
     with replacing(path) as draft, draft.open("wb") as file:
-        soundfile.write(file, samples * (0.9 / max(float(abs(samples).max()), 1e-6)), RATE, format="WAV")
+        soundfile.write(
+            file, samples * (0.9 / max(float(abs(samples).max()), 1e-6)), RATE, format="WAV"
+        )
     return path
 
 
 def _as_text(group: Recurring, samples: list[tuple[Excerpt, Path | None]]) -> str:
-    lines = [f"voice {group.id}: {clock(group.samples)} in {counted(group.recordings, 'recording')}"]
+    lines = [
+        f"voice {group.id}: {clock(group.samples)} in {counted(group.recordings, 'recording')}"
+    ]
     for (recording, start, end), file in samples:
         lines.append(
-            printable(f"  {clock(start)} - {clock(end)}  {recording.title}" + (f"  ->  {file}" if file else ""))
+            printable(
+                f"  {clock(start)} - {clock(end)}  {recording.title}"
+                + (f"  ->  {file}" if file else "")
+            )
         )
     return "\n".join(lines) + "\n"
 
@@ -81,30 +97,47 @@ def _as_json(group: Recurring, samples: list[tuple[Excerpt, Path | None]]) -> st
     from streamspk.store.index_files import as_text
 
     places = [
-        {"recording": row.name, "channel": row.channel or None, "start": to_seconds(start), "end": to_seconds(end)}
+        {
+            "recording": row.name,
+            "channel": row.channel or None,
+            "start": to_seconds(start),
+            "end": to_seconds(end),
+        }
         | {"clip": file and as_text(str(file))}
         for (row, start, end), file in samples
     ]
     return json_line(
-        {"id": group.id, "seconds": to_seconds(group.samples), "recordings": group.recordings, "samples": places}
+        {
+            "id": group.id,
+            "seconds": to_seconds(group.samples),
+            "recordings": group.recordings,
+            "samples": places,
+        }
     )
 
 
 @voices.command("name")
 def name_(
     voice: Annotated[
-        int, typer.Argument(metavar="ID", min=0, max=2**62, help="From `voices list` or the review site.")
+        int,
+        typer.Argument(
+            metavar="ID", min=0, max=2**62, help="From `voices list` or the review site."
+        ),
     ],
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A new speaker, or an enrolled one to add to.")],
-    force: Annotated[bool, typer.Option("--force", help="Add to an enrolled speaker who sounds different.")] = False,
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="A new speaker, or an enrolled one to add to.")
+    ],
+    force: Annotated[
+        bool, typer.Option("--force", help="Add to an enrolled speaker who sounds different.")
+    ] = False,
     state: StateOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Enroll a recurring voice from its best turns, and name it throughout the index."""
-    from streamspk.archive.excerpts import enrollment_clips
-    from streamspk.archive.recurring import Recurring
-    from streamspk.archive.search import totals
-    from streamspk.store.enrollment import enroll
+    from streamspk.archive.search.excerpts import enrollment_clips
+    from streamspk.archive.search.queries import totals
+    from streamspk.archive.search.recurring import Recurring
+    from streamspk.speakers.enroll import enroll
 
     opened, settings = open_state(state, config)
     with opened:

@@ -7,9 +7,9 @@ import numpy as np
 import scipy.special
 from matplotlib.figure import Figure
 
-from streamspk.archive.atomic import replacing
+from streamspk.atomic import replacing
+from streamspk.baselines.names import ZNORM
 from streamspk.evaluation.rates import Errors, Rates
-from streamspk.models.system_names import ZNORM
 
 _TICKS_PERCENT = np.array([0.1, 0.5, 1, 2, 5, 10, 20, 40])
 
@@ -21,18 +21,41 @@ def _deviates(rates: Rates) -> Rates:
 def save_det(panels: Mapping[str, Mapping[str, Errors]], path: Path) -> None:
     """One titled panel for each set of systems. A system keeps its colour, and is dashed with Z-norm."""
     figure = Figure(figsize=(4.2 * len(panels) + 1.8, 4.4), layout="constrained")
-    ticks, labels = _deviates(_TICKS_PERCENT / 100), [f"{tick:g}" for tick in _TICKS_PERCENT]
+    ticks = _deviates(_TICKS_PERCENT / 100)
+    labels = [f"{tick:g}" for tick in _TICKS_PERCENT]
     limits = tuple(_deviates(np.array([0.0005, 0.5])))
     colours: dict[str, str] = {}
-    for axes, (title, systems) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
+    for axes, (title, systems) in zip(
+        figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
+    ):
         for name, errors in systems.items():
-            colour = colours.setdefault(name.removesuffix(ZNORM), f"C{len(colours)}" if len(colours) < 10 else "k")
+            colour = colours.setdefault(
+                name.removesuffix(ZNORM), f"C{len(colours)}" if len(colours) < 10 else "k"
+            )
             curve = _deviates(errors.false_alarms), _deviates(errors.misses)
-            axes.plot(*curve, "--" if name.endswith(ZNORM) else "-", color=colour, linewidth=1.2, label=name)
-        axes.set(title=title, xlabel="false alarms, %", ylabel="misses, %", xlim=limits, ylim=limits, aspect=1)
+            axes.plot(
+                *curve,
+                "--" if name.endswith(ZNORM) else "-",
+                color=colour,
+                linewidth=1.2,
+                label=name,
+            )
+        axes.set(
+            title=title,
+            xlabel="false alarms, %",
+            ylabel="misses, %",
+            xlim=limits,
+            ylim=limits,
+            aspect=1,
+        )
         axes.set_xticks(ticks, labels)
         axes.set_yticks(ticks, labels)
         axes.grid(alpha=0.3)
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center", fontsize=8, frameon=False)
+    figure.legend(
+        *figure.axes[0].get_legend_handles_labels(),
+        loc="outside right center",
+        fontsize=8,
+        frameon=False,
+    )
     with replacing(path) as draft:
         figure.savefig(draft, dpi=100)

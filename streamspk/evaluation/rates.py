@@ -17,7 +17,7 @@ COST_OF_FALSE_ALARM = 1.0
 TARGET_PRIOR = 0.01
 
 RESAMPLES = 1000
-_MOST_BLOCKS = 100
+_MAX_BLOCKS = 100
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,9 @@ class Trials:
 
     target: NDArray[np.bool_]
     test: NDArray[np.int64]
-    block: NDArray[np.int64]  # trials that share a speaker are not independent, and are resampled together
+    block: NDArray[
+        np.int64
+    ]  # trials that share a speaker are not independent, and are resampled together
 
     def __post_init__(self) -> None:
         if self.target.all() or not self.target.any():
@@ -43,7 +45,9 @@ class Estimate(NamedTuple):
     @classmethod
     def of(cls, draws: Rates) -> "Estimate":
         """From the measured rate, followed by the resampled ones."""
-        return cls(*(round(100 * float(x), 2) for x in (draws[0], *np.nanpercentile(draws, [2.5, 97.5]))))
+        return cls(
+            *(round(100 * float(x), 2) for x in (draws[0], *np.nanpercentile(draws, [2.5, 97.5])))
+        )
 
 
 @dataclass(frozen=True)
@@ -62,16 +66,26 @@ def equal_error(misses: Rates, false_alarms: Rates) -> float:
     return float(np.interp(0, misses - false_alarms, misses))
 
 
-def least_cost(misses: Rates, false_alarms: Rates) -> float:
-    return float((COST_OF_MISS * TARGET_PRIOR * misses + COST_OF_FALSE_ALARM * (1 - TARGET_PRIOR) * false_alarms).min())
+def min_cost(misses: Rates, false_alarms: Rates) -> float:
+    return float(
+        (
+            COST_OF_MISS * TARGET_PRIOR * misses
+            + COST_OF_FALSE_ALARM * (1 - TARGET_PRIOR) * false_alarms
+        ).min()
+    )
 
 
 def _rejected(scores: Floats, blocks: NDArray[np.int64], count: int, thresholds: Rates) -> Rates:
     """(blocks, thresholds): how many of each block's scores lie below each threshold."""
-    return np.array([np.searchsorted(np.sort(scores[blocks == block]), thresholds) for block in range(count)], float)
+    return np.array(
+        [np.searchsorted(np.sort(scores[blocks == block]), thresholds) for block in range(count)],
+        float,
+    )
 
 
-def _identification(trials: Trials, scores: Floats, blocks: NDArray[np.int64], draws: Rates) -> Rates | None:
+def _identification(
+    trials: Trials, scores: Floats, blocks: NDArray[np.int64], draws: Rates
+) -> Rates | None:
     """A test is misidentified unless its own speaker scores above every other."""
     best = np.full((2, trials.test.max() + 1), -np.inf)
     np.maximum.at(best, (trials.target.astype(int), trials.test), scores)
@@ -80,24 +94,36 @@ def _identification(trials: Trials, scores: Floats, blocks: NDArray[np.int64], d
     contested = np.isfinite(best).all(0)
     if not contested.any():
         return None
-    tests, wrong = (np.bincount(owners, w, draws.shape[1]) for w in (contested, contested & (best[0] >= best[1])))
+    tests, wrong = (
+        np.bincount(owners, w, draws.shape[1])
+        for w in (contested, contested & (best[0] >= best[1]))
+    )
     return np.asarray((draws @ wrong) / (draws @ tests))
 
 
 def errors_of(trials: Trials, scores: Floats) -> Errors:
-    blocks = np.unique(trials.block, return_inverse=True)[1] % _MOST_BLOCKS
+    blocks = np.unique(trials.block, return_inverse=True)[1] % _MAX_BLOCKS
     count = int(blocks.max()) + 1
     draws = np.ones((1 + RESAMPLES, count))
     draws[1:] = np.random.default_rng(0).multinomial(count, draws[0] / count, RESAMPLES)
     # Misses change only at target scores, so the curve's corners lie at and just above those.
     at = np.unique(scores[trials.target]).astype(np.float64)
-    thresholds = np.concatenate(([-np.inf], np.column_stack((at, np.nextafter(at, np.inf))).ravel(), [np.inf]))
-    targets, others = (_rejected(scores[s], blocks[s], count, thresholds) for s in (trials.target, ~trials.target))
+    thresholds = np.concatenate(
+        ([-np.inf], np.column_stack((at, np.nextafter(at, np.inf))).ravel(), [np.inf])
+    )
+    targets, others = (
+        _rejected(scores[s], blocks[s], count, thresholds) for s in (trials.target, ~trials.target)
+    )
 
     def curve(draw: Rates) -> tuple[Rates, Rates]:
-        missed, refused = draw @ targets, draw @ others
+        missed = draw @ targets
+        refused = draw @ others
         return missed / missed[-1], 1 - refused / refused[-1]
 
     with np.errstate(invalid="ignore"):  # a resample may lack one kind of trial
-        eer, min_dcf = np.array([(equal_error(*both), least_cost(*both)) for both in map(curve, draws)]).T
-        return Errors(eer, min_dcf, _identification(trials, scores, blocks, draws), *curve(draws[0]))
+        eer, min_dcf = np.array(
+            [(equal_error(*both), min_cost(*both)) for both in map(curve, draws)]
+        ).T
+        return Errors(
+            eer, min_dcf, _identification(trials, scores, blocks, draws), *curve(draws[0])
+        )

@@ -4,40 +4,49 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from streamspk.archive.rttm import read_rttm
 from streamspk.audio.files import media_files
+from streamspk.diarization.decisions import FinalTurn
 from streamspk.errors import StreamspkError
 from streamspk.evaluation.timelines import Span, Tally, tally
-from streamspk.store.speakers import name_key
-from streamspk.tracking.decisions import Turn
+from streamspk.labels.rttm import read_rttm
+from streamspk.names import name_key
 
 SETTINGS = (*(step / 100 for step in range(50, 100, 2)), 0.99, 0.995, 0.999, 0.9999)
 
 
 @dataclass(frozen=True)
-class Labelled:
+class ScoredRecording:
     """A recording's reference and the engine's turns. `enrolled` holds the `name_key` of every enrolled name."""
 
     reference: Sequence[Span]
-    turns: Sequence[Turn]
+    turns: Sequence[FinalTurn]
     enrolled: frozenset[str]
 
     def tally_at(self, least_confidence: float) -> Tally:
         found = []
         for turn in self.turns:
             best = turn.naming.candidates[0] if turn.naming.candidates else None
-            label = name_key(best.speaker) if best and best.confidence >= least_confidence else f"unknown-{turn.voice}"
+            label = (
+                name_key(best.speaker)
+                if best and best.confidence >= least_confidence
+                else f"unknown-{turn.voice}"
+            )
             found.append(Span(turn.start, turn.end, label))
         return tally(self.reference, found, self.enrolled.__contains__)
 
 
 def with_references(paths: Sequence[Path]) -> tuple[dict[Path, list[Span]], list[Path]]:
     """The recordings that have an RTTM file beside them, with its spans; and those that have none."""
-    found, unlabelled = {}, []
-    for audio in (file for path in paths for file in (media_files(path) if path.is_dir() else [path])):
+    found = {}
+    unlabelled = []
+    for audio in (
+        file for path in paths for file in (media_files(path) if path.is_dir() else [path])
+    ):
         audio.stat()
         beside = (
-            path for suffix in (".rttm", ".RTTM") for path in (Path(f"{audio}{suffix}"), audio.with_suffix(suffix))
+            path
+            for suffix in (".rttm", ".RTTM")
+            for path in (Path(f"{audio}{suffix}"), audio.with_suffix(suffix))
         )
         if (rttm := next(filter(Path.exists, beside), None)) is None:
             unlabelled.append(audio)
@@ -45,13 +54,17 @@ def with_references(paths: Sequence[Path]) -> tuple[dict[Path, list[Span]], list
         segments = read_rttm(rttm)
         if len({segment.recording for segment in segments}) > 1:
             raise StreamspkError(f"{rttm} labels several recordings: give each its own file")
-        found[audio] = [Span(segment.start, segment.end, name_key(segment.speaker)) for segment in segments]
+        found[audio] = [
+            Span(segment.start, segment.end, name_key(segment.speaker)) for segment in segments
+        ]
     if not found:
-        raise StreamspkError("found no recording with a reference beside it, such as show.wav with show.rttm")
+        raise StreamspkError(
+            "found no recording with a reference beside it, such as show.wav with show.rttm"
+        )
     return found, unlabelled
 
 
-def figures_at(recordings: Sequence[Labelled], least_confidence: float) -> dict[str, float]:
+def figures_at(recordings: Sequence[ScoredRecording], least_confidence: float) -> dict[str, float]:
     return Tally.sum([recording.tally_at(least_confidence) for recording in recordings]).figures()
 
 

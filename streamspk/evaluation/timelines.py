@@ -46,10 +46,14 @@ class Tally(NamedTuple):
             "der": (self.diarization_errors, self.speech),
             "change_f1": (2 * self.changes_matched, self.changes),
         }
-        return {name: round(100 * (a / b if b else float(a > 0)), 2) for name, (a, b) in ratios.items()}
+        return {
+            name: round(100 * (a / b if b else float(a > 0)), 2) for name, (a, b) in ratios.items()
+        }
 
 
-def _activity(spans: Sequence[Span], labels: Sequence[str], edges: NDArray[np.int64]) -> NDArray[np.int16]:
+def _activity(
+    spans: Sequence[Span], labels: Sequence[str], edges: NDArray[np.int64]
+) -> NDArray[np.int16]:
     """(pieces, labels): how many spans of each label cover each piece between neighbouring edges."""
     column = {label: i for i, label in enumerate(labels)}
     steps = np.zeros((len(edges), len(labels)), np.int16)
@@ -61,33 +65,46 @@ def _activity(spans: Sequence[Span], labels: Sequence[str], edges: NDArray[np.in
 
 def _changes(spans: Sequence[Span]) -> list[tuple[int, int]]:
     """For each change of speaker, the old one's end and the new one's start."""
-    return [(min(old.end, new.end), new.start) for old, new in pairwise(sorted(spans)) if old.label != new.label]
+    return [
+        (min(old.end, new.end), new.start)
+        for old, new in pairwise(sorted(spans))
+        if old.label != new.label
+    ]
 
 
 def _matched(true: Sequence[tuple[int, int]], found: Sequence[tuple[int, int]]) -> int:
     """A found change is the instant at which its new speaker starts, so leaving gaps earns nothing."""
-    starts, free = np.array([start for _, start in found], np.int64), np.ones(len(found), np.bool_)
+    starts = np.array([start for _, start in found], np.int64)
+    free = np.ones(len(found), np.bool_)
     for first, last in map(sorted, true):
-        left, right = np.searchsorted(starts, [first - CHANGE_TOLERANCE, last + CHANGE_TOLERANCE + 1])
+        left, right = np.searchsorted(
+            starts, [first - CHANGE_TOLERANCE, last + CHANGE_TOLERANCE + 1]
+        )
         if free[left:right].any():
             free[left + free[left:right].argmax()] = False
     return int((~free).sum())
 
 
-def tally(reference: Sequence[Span], found: Sequence[Span], is_enrolled: Callable[[str], bool]) -> Tally:
+def tally(
+    reference: Sequence[Span], found: Sequence[Span], is_enrolled: Callable[[str], bool]
+) -> Tally:
     """Overlapped speech is scored. For naming, all labels that are not enrolled count as one."""
     collars = [Span(at - COLLAR, at + COLLAR, "") for span in reference for at in span[:2]]
     edges = np.unique([0, *(at for span in (*reference, *found, *collars) for at in span[:2])])
     lengths = (np.diff(edges) * (_activity(collars, [""], edges)[:, 0] == 0)).astype(np.float64)
 
-    true, heard = (_activity(spans, sorted({s.label for s in spans}), edges) for spans in (reference, found))
+    true, heard = (
+        _activity(spans, sorted({s.label for s in spans}), edges) for spans in (reference, found)
+    )
     at_most = lengths @ np.maximum(true.sum(1), heard.sum(1))
     rows, columns = scipy.optimize.linear_sum_assignment((true.T * lengths) @ heard, maximize=True)
     mapped = lengths @ np.minimum(true[:, rows], heard[:, columns]).sum(1)
 
     names = [_STRANGER, *sorted(filter(is_enrolled, {span.label for span in (*reference, *found)}))]
     true, heard = (
-        _activity([s if s.label in names else s._replace(label=_STRANGER) for s in spans], names, edges)
+        _activity(
+            [s if s.label in names else s._replace(label=_STRANGER) for s in spans], names, edges
+        )
         for spans in (reference, found)
     )
     agreed = lengths @ np.minimum(true, heard)

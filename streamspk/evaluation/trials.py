@@ -9,23 +9,23 @@ from typing import Protocol
 
 import numpy as np
 
-from streamspk.archive.enrollment_audio import read_clips, speaker_folders
 from streamspk.arrays import Floats, Samples
+from streamspk.audio.clips import read_clips, speaker_folders
 from streamspk.errors import StreamspkError
 from streamspk.evaluation.rates import Errors, Trials, errors_of
 from streamspk.evaluation.trial_list import Trial
-from streamspk.frontend.energy import speech_mask
-from streamspk.frontend.spectrum import spectrum_of
+from streamspk.features.energy_vad import speech_mask
+from streamspk.features.filterbank import band_powers_of
 from streamspk.training.asm import Progress
 from streamspk.training.corpus import pieces_of
 from streamspk.units import to_samples
 
 REJECTED = -1e9  # the score of a clip in which a system finds no speech
-_LEAST_SPEECH = 0.3  # a cut with a smaller share of speech is a pause, and no test
+_MIN_SPEECH = 0.3  # a cut with a smaller share of speech is a pause, and no test
 _ENROLLED_AT_ONCE = 250  # of a trial list's speakers, which bounds the memory for their models
 
 
-class Judge(Protocol):
+class TrialScorer(Protocol):
     rows: tuple[str, ...]  # the names of the scores that it gives
 
     def enroll(self, clips: Sequence[Samples]) -> None: ...
@@ -43,7 +43,7 @@ class Results:
     test: list[int] = field(default_factory=list)
     block: list[int] = field(default_factory=list)
 
-    def judge(self, judges: Sequence[Judge], samples: Samples, among: Sequence[int]) -> None:
+    def judge(self, judges: Sequence[TrialScorer], samples: Samples, among: Sequence[int]) -> None:
         for judge in judges:
             for row, scores in zip(judge.rows, judge.scores(samples, among), strict=True):
                 self.scores[row].append(scores)
@@ -53,7 +53,7 @@ class Results:
         return {row: errors_of(trials, np.concatenate(parts)) for row, parts in self.scores.items()}
 
 
-def _enroll(judges: Sequence[Judge], name: str, clips: Sequence[Samples]) -> None:
+def _enroll(judges: Sequence[TrialScorer], name: str, clips: Sequence[Samples]) -> None:
     try:
         for judge in judges:
             judge.enroll(clips)
@@ -66,7 +66,9 @@ def _sessions(folder: Path, files: Sequence[Path]) -> list[list[Path]]:
     sessions = defaultdict(list)
     for file in files:
         sessions[file.relative_to(folder).parts[0]].append(file)
-    return sorted(sessions.values(), key=lambda session: -sum(file.stat().st_size for file in session))
+    return sorted(
+        sessions.values(), key=lambda session: -sum(file.stat().st_size for file in session)
+    )
 
 
 def _first(files: Sequence[Path], samples: int) -> Iterator[Samples]:
@@ -82,7 +84,10 @@ def _tests(session: Sequence[Path], seconds: float | None, skip_s: float) -> Ite
             yield read_clips([file])[0]
             continue
         for cut in islice(pieces_of(file, to_samples(seconds)), round(skip_s / seconds), None):
-            if len(cut) == to_samples(seconds) and speech_mask(spectrum_of(cut)).mean() >= _LEAST_SPEECH:
+            if (
+                len(cut) == to_samples(seconds)
+                and speech_mask(band_powers_of(cut)).mean() >= _MIN_SPEECH
+            ):
                 yield cut
 
 
@@ -96,16 +101,23 @@ class Plan:
 
 
 def run_folder(
-    folder: Path, judges: Sequence[Judge], plan: Plan, progress: Progress = lambda _: None
+    folder: Path, judges: Sequence[TrialScorer], plan: Plan, progress: Progress = lambda _: None
 ) -> dict[float | None, Results]:
     """Enrolls each speaker on their largest session, and tries their other sessions against everyone."""
-    people = {name: _sessions(folder / name, files) for name, files in speaker_folders(folder).items() if files}
+    people = {
+        name: _sessions(folder / name, files)
+        for name, files in speaker_folders(folder).items()
+        if files
+    }
     if len(people) < 2 or all(len(sessions) < 2 for sessions in people.values()):
-        raise StreamspkError(f"{folder} needs at least two speakers' subfolders, one with two or more recordings")
+        raise StreamspkError(
+            f"{folder} needs at least two speakers' subfolders, one with two or more recordings"
+        )
     progress(f"enrolling {len(people)} speakers")
     for name, sessions in people.items():
         _enroll(judges, name, list(_first(sessions[0], to_samples(plan.enroll_s))))
-    everyone, found = range(len(people)), {}
+    everyone = range(len(people))
+    found = {}
     for seconds in plan.test_s:
         progress(f"scoring {'whole files' if seconds is None else f'tests of {seconds:g} s'}")
         found[seconds] = results = Results()
@@ -124,23 +136,30 @@ def run_folder(
 
 def run_list(
     trials: Sequence[Trial],
-    new_judges: Callable[[], Sequence[Judge]],
+    new_judges: Callable[[], Sequence[TrialScorer]],
     clips_of: Callable[[Path | str], Sequence[Samples]],
     progress: Progress = lambda _: None,
 ) -> Results:
-    models = {model: number for number, model in enumerate(dict.fromkeys(trial.model for trial in trials))}
-    tests = {test: number for number, test in enumerate(dict.fromkeys(trial.test for trial in trials))}
+    models = {
+        model: number for number, model in enumerate(dict.fromkeys(trial.model for trial in trials))
+    }
+    tests = {
+        test: number for number, test in enumerate(dict.fromkeys(trial.test for trial in trials))
+    }
     batches: dict[int, dict[Path, list[Trial]]] = defaultdict(lambda: defaultdict(list))
     for trial in trials:
         batches[models[trial.model] // _ENROLLED_AT_ONCE][trial.test].append(trial)
     results = Results()
     for batch, by_test in batches.items():
         progress(f"scored {len(results.target)} of {len(trials)} trials")
-        judges, first = new_judges(), batch * _ENROLLED_AT_ONCE
+        judges = new_judges()
+        first = batch * _ENROLLED_AT_ONCE
         for model in islice(models, first, first + _ENROLLED_AT_ONCE):
             _enroll(judges, str(model), clips_of(model))
         for test, tried in by_test.items():
-            results.judge(judges, read_clips([test])[0], [models[trial.model] - first for trial in tried])
+            results.judge(
+                judges, read_clips([test])[0], [models[trial.model] - first for trial in tried]
+            )
             results.test += [tests[test]] * len(tried)
             results.target += [trial.target for trial in tried]
             results.block += [models[trial.model] for trial in tried]

@@ -13,13 +13,13 @@ from pathlib import Path
 from streamspk import events
 from streamspk.errors import StreamspkError
 from streamspk.events import Event
-from streamspk.service import wire
-from streamspk.service.addresses import Address
-from streamspk.service.link import POLL_S, Link, LinkLost
-from streamspk.service.replay import read_batch
+from streamspk.names import name_key
+from streamspk.service.client.link import POLL_S, Link, LinkLost
+from streamspk.service.protocol import wire
+from streamspk.service.protocol.addresses import Address
+from streamspk.service.server.replay import read_batch
+from streamspk.state.directory import State
 from streamspk.store import database, journal
-from streamspk.store.speakers import name_key
-from streamspk.store.state import State
 
 log = logging.getLogger(__name__)
 
@@ -50,10 +50,13 @@ def subscribe(
         raise StreamspkError(f"seq counts from 1, so there is no event {from_seq}")
     asked = from_seq or (None if follow else 1)
     batches = _batches(address, asked, follow)
-    first = next(batches)  # now, and not at the first iteration: the caller may send audio in between
+    first = next(
+        batches
+    )  # now, and not at the first iteration: the caller may send audio in between
 
     def generate() -> Iterator[Event]:
-        expected, batch = from_seq, first
+        expected = from_seq
+        batch = first
         try:
             while True:
                 header, lines = batch
@@ -72,14 +75,16 @@ def subscribe(
     return generate()
 
 
-def status(address: Address) -> wire.Report:
+def status(address: Address) -> wire.StatusReport:
     with Link(address) as link:
         report, _ = link.ask(wire.Status())
-    assert isinstance(report, wire.Report)
+    assert isinstance(report, wire.StatusReport)
     return report
 
 
-def _batches(address: Address, from_seq: int | None, follow: bool) -> Generator[tuple[wire.Events, bytes], None, None]:
+def _batches(
+    address: Address, from_seq: int | None, follow: bool
+) -> Generator[tuple[wire.Events, bytes], None, None]:
     stored = None if follow else _journal_in_reach(address)
     try:
         link = Link(address, POLL_S if stored else None)
@@ -100,7 +105,8 @@ def _batches(address: Address, from_seq: int | None, follow: bool) -> Generator[
                             f"event {from_seq} is not next: this daemon's journal ends at {header.latest_seq}"
                         )
                     yield header, lines
-                    from_seq, wait = header.next_seq, follow
+                    from_seq = header.next_seq
+                    wait = follow
         except LinkLost as lost:
             log.warning("%s; waiting for it to return", lost)
             link = Link(address, math.inf if follow else address.wait_s)
@@ -122,17 +128,25 @@ def _stored_batches(directory: Path, from_seq: int) -> Iterator[tuple[wire.Event
             from_seq = header.next_seq
 
 
-def _filter(types: Collection[str], streams: Collection[str], speakers: Collection[str]) -> Callable[[Event], bool]:
-    kinds, names = _as_set(types), {events.check_stream_name(name) for name in _as_set(streams)}
+def _filter(
+    types: Collection[str], streams: Collection[str], speakers: Collection[str]
+) -> Callable[[Event], bool]:
+    kinds = _as_set(types)
+    names = {events.check_stream_name(name) for name in _as_set(streams)}
     labels = {name_key(speaker) for speaker in _as_set(speakers)}
     if unknown := sorted(kinds.difference(events.TYPES)):
-        raise StreamspkError(f"there is no event type {unknown[0]!r}; there are {', '.join(events.TYPES)}")
+        raise StreamspkError(
+            f"there is no event type {unknown[0]!r}; there are {', '.join(events.TYPES)}"
+        )
 
     def wanted(event: Event) -> bool:
         return (
             (not kinds or event.type in kinds)
             and (not names or event.stream in names)
-            and (not labels or (isinstance(event, events.Attribution) and name_key(event.label) in labels))
+            and (
+                not labels
+                or (isinstance(event, events.Attribution) and name_key(event.label) in labels)
+            )
         )
 
     return wanted

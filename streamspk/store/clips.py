@@ -22,13 +22,18 @@ def as_stored(clip: Samples) -> Samples:
 def to_flac(stored: Samples) -> tuple[int, bytes]:
     """The length in samples, and the file."""
     out = io.BytesIO()
-    soundfile.write(out, (stored * 32768).astype(np.int16), RATE, format="FLAC", compression_level=0.2)
+    soundfile.write(
+        out, (stored * 32768).astype(np.int16), RATE, format="FLAC", compression_level=0.2
+    )
     return len(stored), out.getvalue()
 
 
 def clip_ids(db: sqlite3.Connection, speaker_id: int) -> list[int]:
     """Ids are never used again, so equal lists mean the same audio."""
-    return sorted(number for (number,) in db.execute("SELECT id FROM clips WHERE speaker_id = ?", (speaker_id,)))
+    return sorted(
+        number
+        for (number,) in db.execute("SELECT id FROM clips WHERE speaker_id = ?", (speaker_id,))
+    )
 
 
 def load_clips(db: sqlite3.Connection, speaker_id: int) -> dict[int, Samples]:
@@ -38,4 +43,7 @@ def load_clips(db: sqlite3.Connection, speaker_id: int) -> dict[int, Samples]:
 
 
 def add_clips(db: sqlite3.Connection, speaker_id: int, flacs: Iterable[tuple[int, bytes]]) -> None:
-    db.executemany("INSERT INTO clips (speaker_id, samples, flac) VALUES (?, ?, ?)", [(speaker_id, *f) for f in flacs])
+    db.executemany(
+        "INSERT INTO clips (speaker_id, samples, flac) VALUES (?, ?, ?)",
+        [(speaker_id, *f) for f in flacs],
+    )

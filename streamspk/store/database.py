@@ -53,7 +53,9 @@ def _create(directory: Path) -> None:
     if mode == 0o600 and directory.stat().st_uid == os.geteuid() and not any(directory.iterdir()):
         directory.chmod(0o700)
     (directory / FILE).touch(mode)
-    (directory / FILE).chmod(mode)  # whatever the umask; SQLite gives its -wal and -shm files the same mode
+    (directory / FILE).chmod(
+        mode
+    )  # whatever the umask; SQLite gives its -wal and -shm files the same mode
 
 
 def _open(path: Path) -> sqlite3.Connection:

@@ -12,7 +12,7 @@ import numpy as np
 from streamspk.arrays import Floats
 
 if TYPE_CHECKING:
-    from streamspk.tracking.roster import Matches, Roster
+    from streamspk.scoring.roster import Matches, Roster
 
 
 class StoredTurn(NamedTuple):
@@ -32,7 +32,9 @@ def live_recording(db: sqlite3.Connection, stream: str, run: str) -> int:
     return int((row or db.execute(add, (name,)).fetchone())[0])
 
 
-def update_live(db: sqlite3.Connection, recording_id: int, samples: int, aired: float | None = None) -> None:
+def update_live(
+    db: sqlite3.Connection, recording_id: int, samples: int, aired: float | None = None
+) -> None:
     """Sets a live recording's length so far and, if given, the Unix time of its first sample."""
     db.execute(
         "UPDATE recordings SET samples = max(samples, ?), aired = coalesce(?, aired) WHERE id = ?",
@@ -48,7 +50,11 @@ def _voice_id(db: sqlite3.Connection, recording_id: int, number: int) -> int:
 
 
 def put_voices(
-    db: sqlite3.Connection, recording_id: int, voiceprints: Mapping[int, Floats], roster: Roster, revision: int
+    db: sqlite3.Connection,
+    recording_id: int,
+    voiceprints: Mapping[int, Floats],
+    roster: Roster,
+    revision: int,
 ) -> None:
     """Adds or replaces the voiceprints of a recording's voices, by number, and matches them.
 
@@ -60,18 +66,23 @@ def put_voices(
     vectors = np.array(list(voiceprints.values()), np.float32)
     db.executemany(
         "INSERT OR REPLACE INTO voiceprints (voice_id, recogniser, vector) VALUES (?, ?, ?)",
-        [(voice_id, roster.recogniser.id, vector.tobytes()) for voice_id, vector in zip(ids, vectors, strict=True)],
+        [
+            (voice_id, roster.recogniser.id, vector.tobytes())
+            for voice_id, vector in zip(ids, vectors, strict=True)
+        ],
     )
     store_matches(db, ids, roster.match(vectors), prior_odds(roster), revision)
 
 
 def prior_odds(roster: Roster) -> float:
-    from streamspk.tracking import roster as naming
+    from streamspk.scoring import roster as naming
 
     return naming.prior_odds(len(roster.speakers))
 
 
-def store_matches(db: sqlite3.Connection, ids: Sequence[int], found: Matches, odds: float, revision: int) -> None:
+def store_matches(
+    db: sqlite3.Connection, ids: Sequence[int], found: Matches, odds: float, revision: int
+) -> None:
     columns = [*found.speaker_ids.T.tolist(), *found.posteriors.T.tolist(), found.stranger.tolist()]
     db.executemany(
         "UPDATE voices SET speaker_id = nullif(?, -1), second_id = nullif(?, -1), third_id = nullif(?, -1),"
@@ -101,7 +112,10 @@ def add_turns(db: sqlite3.Connection, recording_id: int, turns: Iterable[StoredT
         if voice not in ids:
             ids[voice] = _voice_id(db, recording_id, voice)
         row = (ids[voice], int(start), int(end), float(membership), aired, correction_id)
-        if end > start and db.execute("INSERT OR IGNORE INTO turns VALUES (?, ?, ?, ?, ?, ?)", row).rowcount:
+        if (
+            end > start
+            and db.execute("INSERT OR IGNORE INTO turns VALUES (?, ?, ?, ?, ?, ?)", row).rowcount
+        ):
             added[ids[voice]] += int(end - start)
     db.executemany("UPDATE voices SET samples = samples + ?2 WHERE id = ?1", added.items())
 

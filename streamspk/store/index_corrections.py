@@ -26,7 +26,9 @@ class Outline:
         self._heard = 0
 
     def push(self, samples: Samples) -> None:
-        sparse = np.concatenate([self._rest, samples[-self._heard % _OUTLINE_STEP :: _OUTLINE_STEP]])
+        sparse = np.concatenate(
+            [self._rest, samples[-self._heard % _OUTLINE_STEP :: _OUTLINE_STEP]]
+        )
         self._heard += len(samples)
         second = RATE // _OUTLINE_STEP
         whole = len(sparse) // second * second
@@ -60,15 +62,29 @@ def withdraw(db: sqlite3.Connection, turns: Iterable[NamedTurn]) -> None:
     db.executemany(query, [(turn.voice_id, turn.start) for turn in turns])
 
 
-def correct(db: sqlite3.Connection, recording_id: int, turns: Sequence[NamedTurn], name: str | None) -> None:
+def correct(
+    db: sqlite3.Connection, recording_id: int, turns: Sequence[NamedTurn], name: str | None
+) -> None:
     """Gives the turns a name, or none, whatever their voiceprints say now or later."""
-    outline = db.execute("SELECT levels FROM outlines WHERE recording_id = ?", (recording_id,)).fetchone()
+    outline = db.execute(
+        "SELECT levels FROM outlines WHERE recording_id = ?", (recording_id,)
+    ).fetchone()
     for turn in turns:
         key = (turn.voice_id, turn.start)
-        earlier = db.execute("SELECT correction_id FROM turns WHERE voice_id = ? AND start = ?", key).fetchone()
-        row = (recording_id, turn.start, turn.end, name, outline and _around(outline[0], turn.start, turn.end))
+        earlier = db.execute(
+            "SELECT correction_id FROM turns WHERE voice_id = ? AND start = ?", key
+        ).fetchone()
+        row = (
+            recording_id,
+            turn.start,
+            turn.end,
+            name,
+            outline and _around(outline[0], turn.start, turn.end),
+        )
         added = db.execute("INSERT INTO corrections VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
-        db.execute("UPDATE turns SET correction_id = ? WHERE voice_id = ? AND start = ?", (added, *key))
+        db.execute(
+            "UPDATE turns SET correction_id = ? WHERE voice_id = ? AND start = ?", (added, *key)
+        )
         # An earlier correction may still cover other turns, if a later model has cut its stretch in two.
         db.execute(
             "DELETE FROM corrections WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM turns WHERE correction_id = ?1)",
@@ -84,7 +100,8 @@ def carry_over(
     A correction whose audio is no longer at its place stays stored, and applies again if that audio returns.
     """
     query = "SELECT id, start, end, levels FROM corrections WHERE recording_id = ? ORDER BY id"
-    pieces, aside = list(turns), 0
+    pieces = list(turns)
+    aside = 0
     for correction_id, start, end, then in db.execute(query, (recording_id,)).fetchall():
         if _same_audio(then, _around(levels, start, end)):
             overlay(pieces, correction_id, start, end)

@@ -14,7 +14,7 @@ from streamspk.store.index_corrections import carry_over
 from streamspk.store.index_reads import Recording, recordings
 
 if TYPE_CHECKING:
-    from streamspk.tracking.roster import Roster
+    from streamspk.scoring.roster import Roster
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +31,7 @@ class File:
 
 
 @dataclass(frozen=True, slots=True)
-class Heard:
+class IndexedChannel:
     """One channel of a file, or with `channel` 0 its mix."""
 
     channel: int
@@ -48,7 +48,7 @@ class Outcome:
     file: File
     status: str
     note: str | None = None
-    heard: Sequence[Heard] = ()
+    heard: Sequence[IndexedChannel] = ()
     channels: int | None = None
     aired: float | None = None
     digest: bytes | None = None
@@ -68,13 +68,22 @@ def place(db: sqlite3.Connection, was: bytes, file: File, aired: float | None) -
     db.execute(
         "UPDATE recordings SET path = ?, name = ?, relative = ?, size = ?, mtime_ns = ?, aired = coalesce(?, aired)"
         " WHERE path = ?",
-        (os.fsencode(file.path), as_text(file.path), as_text(file.relative), file.size, file.mtime_ns, aired, was),
+        (
+            os.fsencode(file.path),
+            as_text(file.path),
+            as_text(file.relative),
+            file.size,
+            file.mtime_ns,
+            aired,
+            was,
+        ),
     )
 
 
 def store(db: sqlite3.Connection, outcome: Outcome, roster: Roster, revision: int) -> int:
     """Replaces all that the index has of a file, but for its corrections. Gives the number of those left aside."""
-    file, path = outcome.file, os.fsencode(outcome.file.path)
+    file = outcome.file
+    path = os.fsencode(outcome.file.path)
     before = rows_of(db, file.path)
     if not outcome.heard and any(row.has_turns and file.is_as(row) for row in before):
         return 0  # the file is as it was, so this failure is no reason to drop what it gave before
@@ -106,10 +115,14 @@ def store(db: sqlite3.Connection, outcome: Outcome, roster: Roster, revision: in
             path,
         ),
     )
-    return sum(_store_heard(db, ids[heard.channel], heard, roster, revision) for heard in outcome.heard)
+    return sum(
+        _store_heard(db, ids[heard.channel], heard, roster, revision) for heard in outcome.heard
+    )
 
 
-def _store_heard(db: sqlite3.Connection, recording_id: int, heard: Heard, roster: Roster, revision: int) -> int:
+def _store_heard(
+    db: sqlite3.Connection, recording_id: int, heard: IndexedChannel, roster: Roster, revision: int
+) -> int:
     turns, aside = carry_over(db, recording_id, heard.turns, heard.levels)
     db.execute("UPDATE recordings SET samples = ? WHERE id = ?", (heard.samples, recording_id))
     db.execute("INSERT OR REPLACE INTO outlines VALUES (?, ?)", (recording_id, heard.levels))
@@ -119,4 +132,6 @@ def _store_heard(db: sqlite3.Connection, recording_id: int, heard: Heard, roster
 
 
 def forget(db: sqlite3.Connection, recording_ids: Sequence[int]) -> None:
-    db.executemany("DELETE FROM recordings WHERE id = ?", [(recording_id,) for recording_id in recording_ids])
+    db.executemany(
+        "DELETE FROM recordings WHERE id = ?", [(recording_id,) for recording_id in recording_ids]
+    )

@@ -2,8 +2,8 @@
 
 import sqlite3
 
-from streamspk.store.speakers import name_key
-from streamspk.store.state import State
+from streamspk.names import name_key
+from streamspk.state.directory import State
 
 # Far below what earns a name: to erase too much costs an `index --again`, to erase too little breaks a promise.
 _ERASE_FROM_POSTERIOR = 0.2
@@ -17,7 +17,7 @@ def refresh_names(state: State) -> None:
     """
     behind = "SELECT 1 FROM voices WHERE revision < ?"
     while state.db.execute(behind, (revision := state.revision(),)).fetchone():
-        from streamspk.store.index_matching import match_batch
+        from streamspk.state.matching import match_batch
 
         roster = state.roster()
         mark_outdated(state)
@@ -45,10 +45,14 @@ def erase_speaker(db: sqlite3.Connection, speaker_id: int, name: str) -> int:
     The turns stay, as an unknown voice's. The caller holds the transaction, and has called `refresh_names`.
     """
     query = "SELECT id FROM voices WHERE speaker_id = ?1 AND posterior >= ?2"
-    query += " OR second_id = ?1 AND second_posterior >= ?2 OR third_id = ?1 AND third_posterior >= ?2"
+    query += (
+        " OR second_id = ?1 AND second_posterior >= ?2 OR third_id = ?1 AND third_posterior >= ?2"
+    )
     voices = set(db.execute(query, (speaker_id, _ERASE_FROM_POSTERIOR)))
     for spelled in spellings(db, name):
-        query = "SELECT voice_id FROM turns JOIN corrections c ON c.id = correction_id WHERE name = ?"
+        query = (
+            "SELECT voice_id FROM turns JOIN corrections c ON c.id = correction_id WHERE name = ?"
+        )
         voices.update(db.execute(query, (spelled,)))
         # Without the correction, the name that it overruled would come back.
         db.execute("UPDATE corrections SET name = NULL WHERE name = ?", (spelled,))

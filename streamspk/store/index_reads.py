@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from streamspk.errors import StreamspkError
-from streamspk.tracking.decisions import label
+from streamspk.names import label
 from streamspk.units import RATE
 
 HAS_TURNS = "status IN ('done', 'partial', 'live')"
@@ -91,7 +91,9 @@ class AirTimes(NamedTuple):
 ANY_TIME = AirTimes()
 
 
-def recordings(db: sqlite3.Connection, where: str = HAS_TURNS, values: Iterable[object] = ()) -> Iterable[Recording]:
+def recordings(
+    db: sqlite3.Connection, where: str = HAS_TURNS, values: Iterable[object] = ()
+) -> Iterable[Recording]:
     """The rows that meet an SQL condition, in order of name."""
     query = f"SELECT {', '.join(Recording._fields)} FROM recordings WHERE {where} ORDER BY name, channel"
     return map(Recording._make, db.execute(query, tuple(values)).fetchall())
@@ -105,14 +107,24 @@ def _select(
     voice_ids: Iterable[int] | None,
     times: AirTimes,
 ) -> sqlite3.Cursor:
-    where = "v.recording_id = :id" if voice_ids is None else "v.id IN (SELECT value FROM json_each(:voices))"
+    where = (
+        "v.recording_id = :id"
+        if voice_ids is None
+        else "v.id IN (SELECT value FROM json_each(:voices))"
+    )
     if times.since is not None:
         where += f" AND on_air + (t.end - t.start) / {RATE}.0 > :since"
     if times.until is not None:
         where += " AND on_air < :until"
-    values = {"id": recording.id, "aired": recording.aired, "least": least_confidence, **times._asdict()}
+    values = {
+        "id": recording.id,
+        "aired": recording.aired,
+        "least": least_confidence,
+        **times._asdict(),
+    }
     return db.execute(
-        outer.format(f"{_NAMED_TURNS} WHERE {where}"), values | {"voices": json.dumps([*(voice_ids or ())])}
+        outer.format(f"{_NAMED_TURNS} WHERE {where}"),
+        values | {"voices": json.dumps([*(voice_ids or ())])},
     )
 
 
@@ -124,7 +136,12 @@ def named_turns(
     times: AirTimes = ANY_TIME,
 ) -> list[NamedTurn]:
     """A recording's turns in order, or those of some of its voices."""
-    return list(map(NamedTurn._make, _select(db, "{} ORDER BY t.start", recording, least_confidence, voice_ids, times)))
+    return list(
+        map(
+            NamedTurn._make,
+            _select(db, "{} ORDER BY t.start", recording, least_confidence, voice_ids, times),
+        )
+    )
 
 
 def airtimes(
@@ -139,7 +156,9 @@ def airtimes(
     return _select(db, outer, recording, least_confidence, voice_ids, times).fetchall()
 
 
-def voices_by_recording(db: sqlite3.Connection, voice_ids: Iterable[int]) -> list[tuple[Recording, list[int]]]:
+def voices_by_recording(
+    db: sqlite3.Connection, voice_ids: Iterable[int]
+) -> list[tuple[Recording, list[int]]]:
     """Voices sorted into their recordings, in order of the recordings' names."""
     found: dict[int, list[int]] = {}
     among = "id IN (SELECT value FROM json_each(?))"
@@ -147,7 +166,10 @@ def voices_by_recording(db: sqlite3.Connection, voice_ids: Iterable[int]) -> lis
         f"SELECT recording_id, id FROM voices WHERE {among}", (json.dumps([*voice_ids]),)
     ):
         found.setdefault(recording_id, []).append(voice_id)
-    return [(recording, found[recording.id]) for recording in recordings(db, among, [json.dumps([*found])])]
+    return [
+        (recording, found[recording.id])
+        for recording in recordings(db, among, [json.dumps([*found])])
+    ]
 
 
 def corrected_voices(db: sqlite3.Connection, name: str | None = None) -> set[int]:
@@ -164,5 +186,7 @@ def group_members(db: sqlite3.Connection, group_id: int) -> list[Member]:
         (group_id,),
     ).fetchall()
     if not rows:
-        raise StreamspkError(f"there is no recurring voice {group_id}; `streamspk voices list` shows them")
+        raise StreamspkError(
+            f"there is no recurring voice {group_id}; `streamspk voices list` shows them"
+        )
     return list(map(Member._make, rows))

@@ -33,7 +33,10 @@ def append(db: sqlite3.Connection, event: events.Event, mentions: Mentions | Non
     """Stores an event inside the caller's transaction, and returns the JSON to publish once that is committed."""
     body = events.encode(event)
     ids = mentions and msgspec.json.encode(mentions).decode()
-    db.execute("INSERT INTO events VALUES (?, ?, ?, ?)", (event.seq, event.time.timestamp(), body.decode(), ids))
+    db.execute(
+        "INSERT INTO events VALUES (?, ?, ?, ?)",
+        (event.seq, event.time.timestamp(), body.decode(), ids),
+    )
     return body
 
 
@@ -46,7 +49,9 @@ def read(db: sqlite3.Connection, from_seq: int, limit: int) -> Sequence[tuple[in
 def prune(db: sqlite3.Connection, before: float) -> None:
     """Deletes a batch of the events stored before a Unix time, and the ended runs. The index is not touched."""
     # Only ever a prefix, even if the clock has jumped: replay must have no holes.
-    head = db.execute("SELECT seq, stored FROM events ORDER BY seq LIMIT ?", (_PRUNE_ROWS,)).fetchall()
+    head = db.execute(
+        "SELECT seq, stored FROM events ORDER BY seq LIMIT ?", (_PRUNE_ROWS,)
+    ).fetchall()
     if head:
         first_kept = next((seq for seq, stored in head if stored >= before), head[-1][0] + 1)
         db.execute("DELETE FROM events WHERE seq < ?", (first_kept,))
@@ -61,9 +66,13 @@ def has_expired(db: sqlite3.Connection, before: float) -> bool:
 def scrub(db: sqlite3.Connection, speaker_id: int) -> int:
     """Takes a speaker out of every event, under any name they have had. Returns how many events named them."""
     # The text match is only a quick sieve.
-    rows = db.execute("SELECT seq, mentions FROM events WHERE instr(mentions, ?)", (str(speaker_id),))
+    rows = db.execute(
+        "SELECT seq, mentions FROM events WHERE instr(mentions, ?)", (str(speaker_id),)
+    )
     decoded = ((seq, msgspec.json.decode(text, type=Mentions)) for seq, text in rows)
-    found = [(seq, ids) for seq, ids in decoded if speaker_id in (ids.speaker_id, *ids.candidate_ids)]
+    found = [
+        (seq, ids) for seq, ids in decoded if speaker_id in (ids.speaker_id, *ids.candidate_ids)
+    ]
     for seq, ids in found:
         ((_, body),) = read(db, seq, 1)
         event, ids = _without(events.decode(body), ids, speaker_id)
@@ -73,27 +82,40 @@ def scrub(db: sqlite3.Connection, speaker_id: int) -> int:
 
 
 def _without(event: events.Event, ids: Mentions, speaker_id: int) -> tuple[events.Event, Mentions]:
-    from streamspk.tracking.decisions import label
+    from streamspk.names import label
 
     assert isinstance(event, events.Identity | events.Turn)
-    others = {i: c for i, c in zip(ids.candidate_ids, event.candidates, strict=True) if i != speaker_id}
-    speaker, kept_id = (None, None) if ids.speaker_id == speaker_id else (event.speaker, ids.speaker_id)
+    others = {
+        i: c for i, c in zip(ids.candidate_ids, event.candidates, strict=True) if i != speaker_id
+    }
+    speaker, kept_id = (
+        (None, None) if ids.speaker_id == speaker_id else (event.speaker, ids.speaker_id)
+    )
     scrubbed = msgspec.structs.replace(
         event, speaker=speaker, label=label(speaker, ids.voice), candidates=tuple(others.values())
     )
     return scrubbed, Mentions(ids.voice, kept_id, tuple(others))
 
 
-def save_run(db: sqlite3.Connection, run: str, now: float, ended: str | None, checkpoint: bytes) -> None:
-    db.execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?)", (run, now, ended, checkpoint.decode()))
+def save_run(
+    db: sqlite3.Connection, run: str, now: float, ended: str | None, checkpoint: bytes
+) -> None:
+    db.execute(
+        "INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?)", (run, now, ended, checkpoint.decode())
+    )
 
 
 def open_runs(db: sqlite3.Connection) -> list[str]:
     """The checkpoints of the runs that had not ended when the daemon last stopped."""
-    return [checkpoint for (checkpoint,) in db.execute("SELECT checkpoint FROM runs WHERE ended IS NULL")]
+    return [
+        checkpoint
+        for (checkpoint,) in db.execute("SELECT checkpoint FROM runs WHERE ended IS NULL")
+    ]
 
 
 def ended_run(db: sqlite3.Connection, run: str) -> str | None:
     """The last checkpoint of a run, if it has ended."""
-    row = db.execute("SELECT checkpoint FROM runs WHERE run = ? AND ended IS NOT NULL", (run,)).fetchone()
+    row = db.execute(
+        "SELECT checkpoint FROM runs WHERE run = ? AND ended IS NOT NULL", (run,)
+    ).fetchone()
     return str(row[0]) if row else None

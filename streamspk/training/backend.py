@@ -8,22 +8,22 @@ from itertools import islice
 import numpy as np
 
 from streamspk.arrays import Floats, Samples
+from streamspk.asm.hmm import Asm
+from streamspk.asm.statistics import NuisanceProjection
+from streamspk.asm.subspace import Subspace
 from streamspk.errors import StreamspkError
-from streamspk.frontend.cepstra import CepstraSettings
-from streamspk.frontend.channels import at_unit_level
-from streamspk.frontend.detector import Detector
-from streamspk.frontend.spectrum import BLOCK_SAMPLES
-from streamspk.models.asm import Asm
-from streamspk.models.comparer import SECONDS, VECTOR, unit_rows
-from streamspk.models.model import Model, Scales
-from streamspk.models.network import Network
-from streamspk.models.scale import Scale
-from streamspk.models.storage import halved
-from streamspk.models.subspace import Subspace
-from streamspk.models.supervectors import Supervectors
-from streamspk.tracking.calibration import hear, scales_for
-from streamspk.tracking.cells import whole_clip
-from streamspk.tracking.recogniser import Recogniser
+from streamspk.features.cepstra import CepstraSettings
+from streamspk.features.filterbank import BLOCK_SAMPLES
+from streamspk.features.simulated_channels import at_unit_level
+from streamspk.model.background import Model, Scales
+from streamspk.model.calibrate import hear, scales_for
+from streamspk.model.extractor import whole_clip
+from streamspk.model.recogniser import Recogniser
+from streamspk.nets.embedding import EmbeddingNet
+from streamspk.nets.segmentation import SegmentationNet
+from streamspk.npz import halved
+from streamspk.scoring.calibration import ScoreCalibration
+from streamspk.scoring.fusion import SECONDS, VECTOR, unit_rows
 from streamspk.training.asm import Progress
 from streamspk.training.augment import Augmenter
 from streamspk.training.corpus import Corpus
@@ -31,24 +31,31 @@ from streamspk.training.pools import phrases_of
 from streamspk.training.subspace import fit_directions
 
 _TAKE_BLOCKS = 20
-_LEAST_BLOCKS = 8
-_MOST_TAKES = 5
-_MOST_SPEAKERS = 2500
-_MOST_HELD_OUT = 60
-_LEAST_VOICES = 4
-_USUAL_SCALES = Scales(across=Scale(threshold=0.4, cohort=0.7), map_across=Scale(half_s=10, threshold=0.3))
+_MIN_BLOCKS = 8
+_MAX_TAKES = 5
+_MAX_SPEAKERS = 2500
+_MAX_HELD_OUT = 60
+_MIN_VOICES = 4
+_USUAL_SCALES = Scales(
+    across=ScoreCalibration(threshold=0.4, cohort=0.7),
+    map_across=ScoreCalibration(half_s=10, threshold=0.3),
+)
 
 
 @dataclass(frozen=True)
 class BackendSettings:
-    directions: int = 64  # of the ASM's speaker subspace, which a model without a network follows voices in
+    directions: int = (
+        64  # of the ASM's speaker subspace, which a model without a network follows voices in
+    )
     nuisances: int = 140  # channel directions that are taken out of the ASM's supervectors
     cohort: int = 200  # speakers; each counts once for every channel
     scales: Scales | None = None  # None: fitted on speakers that are held out of everything else
 
     def __post_init__(self) -> None:
         if min(self.directions, self.cohort) < 1 or self.nuisances < 0:
-            raise StreamspkError("backend: directions and cohort must be at least 1, and nuisances at least 0")
+            raise StreamspkError(
+                "backend: directions and cohort must be at least 1, and nuisances at least 0"
+            )
 
 
 def _voices(corpus: Corpus) -> list[list[int]]:
@@ -56,7 +63,7 @@ def _voices(corpus: Corpus) -> list[list[int]]:
     pieces: dict[int, list[int]] = defaultdict(list)
     for number, (speaker, _) in enumerate(corpus.owners):
         pieces[speaker].append(number)
-    if len(pieces) < _LEAST_VOICES:
+    if len(pieces) < _MIN_VOICES:
         return [[number] for number in range(len(corpus))]
     return sorted(pieces.values(), key=lambda own: corpus.owners[own[0]] == corpus.owners[own[-1]])
 
@@ -64,27 +71,38 @@ def _voices(corpus: Corpus) -> list[list[int]]:
 def _speech(corpus: Corpus, pieces: Sequence[int]) -> list[Samples]:
     """Without pauses, by session, from a few pieces spread over the speaker's."""
     sessions: dict[int, list[Samples]] = defaultdict(list)
-    for place in np.unique(np.linspace(0, len(pieces) - 1, _MOST_TAKES, dtype=int)):
+    for place in np.unique(np.linspace(0, len(pieces) - 1, _MAX_TAKES, dtype=int)):
         sessions[corpus.owners[pieces[place]][1]] += phrases_of(corpus[pieces[place]].samples)
     return [np.concatenate(phrases) for phrases in sessions.values() if phrases]
 
 
-def _takes(corpus: Corpus, voices: Sequence[Sequence[int]], augmenter: Augmenter | None) -> Iterator[Floats]:
+def _takes(
+    corpus: Corpus, voices: Sequence[Sequence[int]], augmenter: Augmenter | None
+) -> Iterator[Floats]:
     """For each voice, (channels, takes, samples)."""
     for pieces in voices:
         speech = np.concatenate([np.zeros(0, np.float32), *_speech(corpus, pieces)])
-        if (blocks := min(len(speech) // BLOCK_SAMPLES, _TAKE_BLOCKS)) >= _LEAST_BLOCKS:
+        if (blocks := min(len(speech) // BLOCK_SAMPLES, _TAKE_BLOCKS)) >= _MIN_BLOCKS:
             length = blocks * BLOCK_SAMPLES
-            starts = np.linspace(0, len(speech) - length, min(len(speech) // length, _MOST_TAKES), dtype=int)
+            starts = np.linspace(
+                0, len(speech) - length, min(len(speech) // length, _MAX_TAKES), dtype=int
+            )
             clean = at_unit_level(np.array([speech[at : at + length] for at in starts]))
             if augmenter:
-                rough, line = augmenter.degrade(clean, 1.5), augmenter.telephone(augmenter.degrade(clean, 0.4))
+                rough = augmenter.degrade(clean, 1.5)
+                line = augmenter.telephone(augmenter.degrade(clean, 0.4))
             yield np.array((clean, rough, line) if augmenter else (clean,), np.float32)
 
 
 def _levelled(model: Model, speakers: Iterator[Floats]) -> Model:
     """Centres the short vectors on the cohort's, and brings them to about length 1 a second."""
-    prints = np.array([whole_clip(model, channel.ravel()).prints.sum(0) for takes in speakers for channel in takes])
+    prints = np.array(
+        [
+            whole_clip(model, channel.ravel()).prints.sum(0)
+            for takes in speakers
+            for channel in takes
+        ]
+    )
     centre = prints[:, VECTOR:].sum(0) / prints[:, SECONDS].sum()
     vectors = prints[:, VECTOR:] / prints[:, SECONDS, None] - centre
     gain = 1 / float(np.linalg.norm(vectors, axis=1).mean() + 1e-12)
@@ -95,27 +113,51 @@ def fit_model(
     corpus: Corpus,
     cepstra: CepstraSettings,
     asm: Asm,
-    detector: Detector | None,
-    network: Network | None,
+    detector: SegmentationNet | None,
+    network: EmbeddingNet | None,
     settings: BackendSettings,
     augmenter: Augmenter | None,
     progress: Progress,
 ) -> Model:
-    def draft(supervectors: Supervectors, subspace: Subspace, network: Network | None) -> Model:
+    def draft(
+        supervectors: NuisanceProjection, subspace: Subspace, network: EmbeddingNet | None
+    ) -> Model:
         zeros = np.zeros(network.head.shape[1] if network else subspace.directions, np.float32)
         followed_in = None if network else subspace
-        return Model(cepstra, asm, supervectors, detector, network, followed_in, zeros, 1.0, zeros[None], Scales())
+        return Model(
+            cepstra,
+            asm,
+            supervectors,
+            detector,
+            network,
+            followed_in,
+            zeros,
+            1.0,
+            zeros[None],
+            Scales(),
+        )
 
     voices = _voices(corpus)
-    held_out = [] if settings.scales else voices[::3][:_MOST_HELD_OUT]
-    voices = [voice for voice in voices if voice not in held_out][:_MOST_SPEAKERS]
-    if len(list(islice(_takes(corpus, voices, None), _LEAST_VOICES))) < _LEAST_VOICES:
-        raise StreamspkError(f"too little speech: it takes {_LEAST_VOICES + 2} speakers, or as many half minutes")
+    held_out = [] if settings.scales else voices[::3][:_MAX_HELD_OUT]
+    voices = [voice for voice in voices if voice not in held_out][:_MAX_SPEAKERS]
+    if len(list(islice(_takes(corpus, voices, None), _MIN_VOICES))) < _MIN_VOICES:
+        raise StreamspkError(
+            f"too little speech: it takes {_MIN_VOICES + 2} speakers, or as many half minutes"
+        )
     progress(f"finding the channel and speaker directions in {len(voices)} voices")
     nowhere = np.zeros((asm.weights.size, cepstra.dim, 1), np.float32)
-    bare = draft(Supervectors(len(nowhere), nowhere.ravel(), nowhere.reshape(1, -1)), Subspace.of(nowhere), None)
+    bare = draft(
+        NuisanceProjection(len(nowhere), nowhere.ravel(), nowhere.reshape(1, -1)),
+        Subspace.of(nowhere),
+        None,
+    )
     speakers = (
-        np.array([bare.statistics(whole_clip(bare, take).frames) for take in takes.reshape(-1, takes.shape[2])])
+        np.array(
+            [
+                bare.statistics(whole_clip(bare, take).frames)
+                for take in takes.reshape(-1, takes.shape[2])
+            ]
+        )
         for takes in _takes(corpus, voices, augmenter)
     )
     model = draft(*fit_directions(asm, speakers, settings.directions, settings.nuisances), network)
@@ -128,9 +170,14 @@ def fit_model(
     speeches = (_speech(corpus, voice) for voice in held_out)
     people = list(hear(speeches, lambda speech: recogniser.voiceprint_of(recogniser.cells(speech))))
     if len(people) < 2:
-        raise StreamspkError("too little speech to calibrate on: a third of the speakers need 12 s or more each")
+        raise StreamspkError(
+            "too little speech to calibrate on: a third of the speakers need 12 s or more each"
+        )
     progress(f"calibrating the engine on {len(people)} held-out speakers")
     (within, map_within), (across, map_across) = scales_for(recogniser.across.parts, people)
     if network:  # on real talk, people in one room look alike to the ASM, and it joins voices that the network parts
-        within, map_within = replace(within, share=1), replace(map_within, share=0)
-    return replace(model, scales=Scales(replace(within, share=1), within, across, map_within, map_across))
+        within = replace(within, share=1)
+        map_within = replace(map_within, share=0)
+    return replace(
+        model, scales=Scales(replace(within, share=1), within, across, map_within, map_across)
+    )

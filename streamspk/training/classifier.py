@@ -8,14 +8,14 @@ from itertools import compress
 import numpy as np
 
 from streamspk.arrays import Floats
+from streamspk.asm.gmm import Gmm, fit_gmm, stacked, variance_floor
+from streamspk.baselines.classifier import Classifier, Stage
+from streamspk.baselines.names import KernelName
+from streamspk.baselines.svm import fit_svm, gram, supervector, unit_length
 from streamspk.errors import StreamspkError
-from streamspk.models.classifier import Classifier, Stage
-from streamspk.models.gmm import Gmm, fit_gmm, stacked, variance_floor
-from streamspk.models.svm import fit_machine, gram, supervector, unit_length
-from streamspk.models.system_names import KernelName
 
-MOST_EXAMPLES = 10_000  # the kernel matrix grows with the square of this
-_MOST_FRAMES = 200_000  # for one mixture
+MAX_EXAMPLES = 10_000  # the kernel matrix grows with the square of this
+_MAX_FRAMES = 200_000  # for one mixture
 _ITERATIONS = 15
 
 
@@ -27,18 +27,25 @@ class Example:
 
 
 def _mixture(utterances: Sequence[Floats], gaussians: int, rng: np.random.Generator) -> Gmm:
-    step = sum(map(len, utterances)) // _MOST_FRAMES + 1
+    step = sum(map(len, utterances)) // _MAX_FRAMES + 1
     frames = np.concatenate([features[::step] for features in utterances])
     return fit_gmm(frames, gaussians, variance_floor(frames), rng, _ITERATIONS)
 
 
 def _stage(
-    utterances: Sequence[Floats], labels: Sequence[str], kernel: KernelName | None, gaussians: int, seed: int
+    utterances: Sequence[Floats],
+    labels: Sequence[str],
+    kernel: KernelName | None,
+    gaussians: int,
+    seed: int,
 ) -> Stage:
-    counts, rng = Counter(labels), np.random.default_rng(seed)
+    counts = Counter(labels)
+    rng = np.random.default_rng(seed)
     names = tuple(sorted(counts))
     if len(names) < 2:
-        raise StreamspkError(f"a classifier needs at least two labels, and found only {list(names)}")
+        raise StreamspkError(
+            f"a classifier needs at least two labels, and found only {list(names)}"
+        )
     if rare := [name for name in names if counts[name] < 2]:
         raise StreamspkError(f"each label needs at least two examples, and '{rare[0]}' has one")
     members = [np.array([label == name for label in labels]) for name in names]
@@ -46,9 +53,13 @@ def _stage(
         groups = (list(compress(utterances, member)) for member in members)
         return Stage(names, stacked([_mixture(group, gaussians, rng) for group in groups]))
     background = _mixture(utterances, gaussians, rng)
-    vectors = unit_length(np.array([supervector(background, features, kernel) for features in utterances]))
+    vectors = unit_length(
+        np.array([supervector(background, features, kernel) for features in utterances])
+    )
     kernels = gram(kernel, vectors, vectors)
-    return Stage(names, background, kernel, vectors, tuple(fit_machine(kernels, member) for member in members))
+    return Stage(
+        names, background, kernel, vectors, tuple(fit_svm(kernels, member) for member in members)
+    )
 
 
 def train_classifier(
@@ -67,4 +78,6 @@ def train_classifier(
         return Classifier(stage(examples, [example.label for example in examples]))
     first = stage(examples, [example.sex for example in examples])
     groups = [[example for example in examples if example.sex == sex] for sex in first.labels]
-    return Classifier(first, tuple(stage(group, [example.label for example in group]) for group in groups))
+    return Classifier(
+        first, tuple(stage(group, [example.label for example in group]) for group in groups)
+    )

@@ -14,7 +14,7 @@ from streamspk.arrays import Samples
 from streamspk.audio.files import media_files
 from streamspk.audio.media import read_chunks
 from streamspk.errors import StreamspkError
-from streamspk.frontend.channels import at_unit_level
+from streamspk.features.simulated_channels import at_unit_level
 from streamspk.training.asm import Progress
 from streamspk.training.spool import Spool
 from streamspk.units import RATE
@@ -95,26 +95,36 @@ class Corpus:
         return (self[number] for number in range(len(self)))
 
     def read(
-        self, speakers: Sequence[Sequence[Path]], settings: CorpusSettings, rng: np.random.Generator, progress: Progress
+        self,
+        speakers: Sequence[Sequence[Path]],
+        settings: CorpusSettings,
+        rng: np.random.Generator,
+        progress: Progress,
     ) -> None:
         """Takes two files of each speaker in turn, since two sessions show how one voice varies."""
-        shuffled = [[(who, file) for file in speakers[who]] for who in rng.permutation(len(speakers)).tolist()]
+        shuffled = [
+            [(who, file) for file in speakers[who]]
+            for who in rng.permutation(len(speakers)).tolist()
+        ]
         for files in shuffled:
             rng.shuffle(files)
         pairs = zip_longest(
-            *([files[at : at + 2] for at in range(0, len(files), 2)] for files in shuffled), fillvalue=[]
+            *([files[at : at + 2] for at in range(0, len(files), 2)] for files in shuffled),
+            fillvalue=[],
         )
-        most_pieces = max(round(settings.minutes_a_file * 60 / PIECE_S), 1)
+        max_pieces = max(round(settings.minutes_a_file * 60 / PIECE_S), 1)
         for session, (speaker, file) in enumerate(chain.from_iterable(chain.from_iterable(pairs))):
             if self.seconds >= settings.hours * 3600:
                 break
             before = self.seconds
             try:
-                for samples in islice(pieces_of(file, PIECE_S * RATE), most_pieces):
+                for samples in islice(pieces_of(file, PIECE_S * RATE), max_pieces):
                     if len(samples) >= _SHORTEST_SAMPLES:
                         self.add(speaker, session, samples)
             except StreamspkError as error:
                 log.warning("left out %r", str(error))
             if self.seconds // 1800 > before // 1800:
                 progress(f"read {self.seconds / 3600:.1f} h")
-        progress(f"read {self.seconds / 60:.0f} minutes of {len({who for who, _ in self.owners})} speakers")
+        progress(
+            f"read {self.seconds / 60:.0f} minutes of {len({who for who, _ in self.owners})} speakers"
+        )

@@ -3,37 +3,41 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from streamspk.archive.enrollment_audio import speaker_folders
+from streamspk.audio.clips import speaker_folders
 from streamspk.errors import StreamspkError
-from streamspk.evaluation.tables import path_in, read_rows
-from streamspk.store.speakers import name_key
+from streamspk.labels.tables import path_in, read_rows
+from streamspk.names import name_key
 
 
-class Labelled(NamedTuple):
+class LabelledFile(NamedTuple):
     path: Path
     label: str
     sex: str = ""
 
 
-def _from_table(table: Path, columns: list[str]) -> list[Labelled]:
+def _from_table(table: Path, columns: list[str]) -> list[LabelledFile]:
     rows = iter(read_rows(table))
-    header = next((keys for _, cells in rows if set(columns) <= set(keys := list(map(name_key, cells)))), None)
+    header = next(
+        (keys for _, cells in rows if set(columns) <= set(keys := list(map(name_key, cells)))), None
+    )
     if header is None:
         raise StreamspkError(f"{table} needs a header line with the columns {', '.join(columns)}")
     found = []
     for number, cells in rows:
         if any(cells[len(header) :]):
-            raise StreamspkError(f"{table}, line {number}: more cells than the header has; quote a cell with spaces")
+            raise StreamspkError(
+                f"{table}, line {number}: more cells than the header has; quote a cell with spaces"
+            )
         row = dict(zip(header, cells, strict=False))
         if missing := [column for column in columns if not row.get(column)]:
             raise StreamspkError(f"{table}, line {number}: no {missing[0]}")
         if not (path := path_in(table.parent, row["file"])).is_file():
             raise StreamspkError(f"{table}, line {number}: there is no file {path}")
-        found.append(Labelled(path, *(row[column] for column in columns[1:])))
+        found.append(LabelledFile(path, *(row[column] for column in columns[1:])))
     return found
 
 
-def read_labels(source: Path, with_sex: bool) -> list[Labelled]:
+def read_labels(source: Path, with_sex: bool) -> list[LabelledFile]:
     """A table with the columns file, label and sex; or a folder laid out as LABEL/FILE or SEX/LABEL/FILE.
 
     Labels that differ only in case or spacing are one, spelled as it first was.
@@ -41,13 +45,18 @@ def read_labels(source: Path, with_sex: bool) -> list[Labelled]:
     if not source.is_dir():
         found = _from_table(source, ["file", "label", "sex"][: 2 + with_sex])
     else:
-        parents = {sex: source / sex for sex in speaker_folders(source)} if with_sex else {"": source}
+        parents = (
+            {sex: source / sex for sex in speaker_folders(source)} if with_sex else {"": source}
+        )
         found = [
-            Labelled(file, label, sex)
+            LabelledFile(file, label, sex)
             for sex, parent in parents.items()
             for label, files in speaker_folders(parent).items()
             for file in files
         ]
     labels = {name_key(row.label): row.label for row in reversed(found)}
     sexes = {name_key(row.sex): row.sex for row in reversed(found)}
-    return [Labelled(row.path, labels[name_key(row.label)], sexes[name_key(row.sex)]) for row in found]
+    return [
+        LabelledFile(row.path, labels[name_key(row.label)], sexes[name_key(row.sex)])
+        for row in found
+    ]

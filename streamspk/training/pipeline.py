@@ -9,10 +9,10 @@ import numpy as np
 from streamspk.arrays import Floats, Samples
 from streamspk.audio.files import media_files
 from streamspk.errors import StreamspkError
-from streamspk.frontend.channels import Maths, at_unit_level
-from streamspk.frontend.spectrum import BLOCK_SAMPLES
-from streamspk.frontend.utterance import features_of
-from streamspk.models.model import Model, load_model
+from streamspk.features.filterbank import BLOCK_SAMPLES
+from streamspk.features.simulated_channels import ArrayBackend, at_unit_level
+from streamspk.features.utterance import features_of
+from streamspk.model.background import Model, load_model
 from streamspk.training.asm import Progress, train_asm
 from streamspk.training.augment import BACKGROUNDS, Augmenter
 from streamspk.training.backend import fit_model
@@ -24,7 +24,8 @@ from streamspk.units import RATE
 
 _TAKE_SAMPLES = 32 * BLOCK_SAMPLES  # about 10 s go through each random channel
 _BACKGROUND_S = 1800  # of each kind, shared among its files
-_CLEAN_SHARE, _TELEPHONE_SHARE = 0.45, 0.2
+_CLEAN_SHARE = 0.45
+_TELEPHONE_SHARE = 0.2
 
 
 def read_backgrounds(folder: Path | None) -> dict[str, list[Samples]]:
@@ -32,9 +33,15 @@ def read_backgrounds(folder: Path | None) -> dict[str, list[Samples]]:
         return {}
     files = {kind: media_files(folder / kind) for kind in BACKGROUNDS if (folder / kind).is_dir()}
     if not any(files.values()):
-        raise StreamspkError(f"{folder} has no audio in any of the subfolders {', '.join(BACKGROUNDS)}")
+        raise StreamspkError(
+            f"{folder} has no audio in any of the subfolders {', '.join(BACKGROUNDS)}"
+        )
     return {
-        kind: [clip for path in paths for clip in _start_of(path, max(_BACKGROUND_S // len(paths), 2) * RATE)]
+        kind: [
+            clip
+            for path in paths
+            for clip in _start_of(path, max(_BACKGROUND_S // len(paths), 2) * RATE)
+        ]
         for kind, paths in files.items()
     }
 
@@ -49,7 +56,11 @@ def _degraded(augmenter: Augmenter | None, samples: Samples) -> Samples:
         return samples
     clean = at_unit_level(np.resize(samples, len(samples) + -len(samples) % BLOCK_SAMPLES))[None]
     is_line = draw < _CLEAN_SHARE + _TELEPHONE_SHARE
-    audio = augmenter.telephone(augmenter.degrade(clean, 0.4)) if is_line else augmenter.degrade(clean, 1.5)
+    audio = (
+        augmenter.telephone(augmenter.degrade(clean, 0.4))
+        if is_line
+        else augmenter.degrade(clean, 1.5)
+    )
     return np.asarray(audio[0, : len(samples)], np.float32)
 
 
@@ -75,19 +86,22 @@ def train_model(
     """
     if backgrounds and not recipe.augment:
         raise StreamspkError("backgrounds are mixed in only by a recipe with `augment: true`")
-    rng, sounds = np.random.default_rng(seed), read_backgrounds(backgrounds)
+    rng = np.random.default_rng(seed)
+    sounds = read_backgrounds(backgrounds)
     lender = networks_from or (load_model() if recipe.networks == "builtin" else None)
     detector, network = (lender.detector, lender.network) if lender else (None, None)
     if trains_networks := recipe.networks == "train" and not lender:
-        from streamspk.training.networks import train_networks
-    augmenter = Augmenter(Maths(), sounds, rng) if recipe.augment else None
+        from streamspk.training.nets.train import train_networks
+    augmenter = Augmenter(ArrayBackend(), sounds, rng) if recipe.augment else None
     with Corpus(scratch) as corpus:
         corpus.read(speakers, recipe.corpus, rng, progress)
         if trains_networks:
             detector, network = train_networks(corpus, sounds, recipe.network, seed, progress)
         with Spool(scratch, _features(corpus, recipe, augmenter)) as features:
             asm = train_asm(features, recipe.asm, seed, lambda line: progress(f"ASM: {line}"))
-            model = fit_model(corpus, recipe.cepstra, asm, detector, network, recipe.backend, augmenter, progress)
+            model = fit_model(
+                corpus, recipe.cepstra, asm, detector, network, recipe.backend, augmenter, progress
+            )
             if recipe.systems is None:
                 return model
             background = fit_systems(

@@ -9,8 +9,8 @@ import soxr
 from numpy.typing import NDArray
 
 from streamspk.arrays import Samples
-from streamspk.frontend.channels import Array, Maths, at_unit_level
-from streamspk.frontend.spectrum import HOP_SAMPLES
+from streamspk.features.filterbank import HOP_SAMPLES
+from streamspk.features.simulated_channels import Array, ArrayBackend, at_unit_level
 from streamspk.units import RATE
 
 _MARGIN_HOPS = 10
@@ -20,21 +20,23 @@ _MARGIN_HOPS = 10
 class Pool:
     """Clips laid end to end."""
 
-    maths: Maths
+    backend: ArrayBackend
     hops: Array  # (hops, HOP_SAMPLES), half precision
     starts: NDArray[np.int64]
     lengths: NDArray[np.int64]
 
     def rows(self, clips: Any, positions: Any) -> Array:
         """(batch, hops, HOP_SAMPLES) at the given positions, which wrap around within each clip."""
-        put = self.maths.put
+        put = self.backend.put
         return self.hops[put(self.starts[clips]) + positions % put(self.lengths[clips])]
 
     def excerpts(self, clips: NDArray[np.int64], hops: int, rng: np.random.Generator) -> Array:
         """(len(clips), hops * HOP_SAMPLES) from random places, in single precision."""
         first = rng.integers(0, np.maximum(self.lengths[clips] - hops // 2, 1))
-        positions = self.maths.put(first[:, None]) + self.maths.put(np.arange(hops))
-        return self.rows(clips[:, None], positions).reshape(len(clips), -1) * self.maths.column(np.ones(len(clips)))
+        positions = self.backend.put(first[:, None]) + self.backend.put(np.arange(hops))
+        return self.rows(clips[:, None], positions).reshape(len(clips), -1) * self.backend.column(
+            np.ones(len(clips))
+        )
 
     def choose(self, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
         """Clips at random; long ones come up more often, but not in proportion."""
@@ -50,15 +52,19 @@ def as_hops(samples: Samples) -> NDArray[np.float16]:
     return np.asarray(at_unit_level(whole), np.float16).reshape(-1, HOP_SAMPLES)
 
 
-def pool_of(maths: Maths, clips: Iterable[NDArray[np.float16]]) -> Pool:
+def pool_of(backend: ArrayBackend, clips: Iterable[NDArray[np.float16]]) -> Pool:
     parts = list(clips)
     lengths = np.array([len(part) for part in parts])
-    return Pool(maths, maths.put(np.concatenate(parts)), np.cumsum(lengths) - lengths, lengths)
+    return Pool(backend, backend.put(np.concatenate(parts)), np.cumsum(lengths) - lengths, lengths)
 
 
 def at_speed(samples: Samples, speed: float) -> Samples:
     """Faster and higher, or slower and lower: to a listener, another person."""
-    return samples if speed == 1 else np.asarray(soxr.resample(samples, RATE * speed, RATE, "MQ"), np.float32)
+    return (
+        samples
+        if speed == 1
+        else np.asarray(soxr.resample(samples, RATE * speed, RATE, "MQ"), np.float32)
+    )
 
 
 def phrases_of(speech: Samples) -> Sequence[Samples]:

@@ -9,11 +9,11 @@ import msgspec
 
 from streamspk.config import read_settings
 from streamspk.errors import StreamspkError
-from streamspk.frontend.cepstra import CepstraSettings
+from streamspk.features.cepstra import CepstraSettings
 from streamspk.training.asm import AsmSettings
 from streamspk.training.backend import BackendSettings
 from streamspk.training.corpus import CorpusSettings
-from streamspk.training.network_settings import NetworkSettings
+from streamspk.training.nets.settings import NetworkSettings
 from streamspk.training.systems import SystemsSettings
 
 SHIPPED = Path(__file__).parents[1] / "data" / "recipes"
@@ -35,7 +35,11 @@ class Recipe:
 def _unknown_keys(given: Any, known: Any) -> Iterator[str]:
     if isinstance(given, Mapping) and isinstance(known, Mapping):
         for key, value in given.items():
-            yield from (f"{key}.{inner}" for inner in _unknown_keys(value, known[key])) if key in known else [str(key)]
+            yield from (
+                (f"{key}.{inner}" for inner in _unknown_keys(value, known[key]))
+                if key in known
+                else [str(key)]
+            )
 
 
 def load_recipe(source: str | Path) -> Recipe:
@@ -43,9 +47,13 @@ def load_recipe(source: str | Path) -> Recipe:
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
     path = shipped.get(str(source), Path(source))
     if not path.exists():
-        raise StreamspkError(f"there is no recipe '{source}': give a YAML file, or one of {', '.join(shipped)}")
+        raise StreamspkError(
+            f"there is no recipe '{source}': give a YAML file, or one of {', '.join(shipped)}"
+        )
     recipe = read_settings(path, Recipe)
     # msgspec lets a dataclass ignore keys that it does not know, and a misspelt one would train another model.
-    if key := next(_unknown_keys(read_settings(path, dict), msgspec.to_builtins(recipe, enc_hook=str)), None):
+    if key := next(
+        _unknown_keys(read_settings(path, dict), msgspec.to_builtins(recipe, enc_hook=str)), None
+    ):
         raise StreamspkError(f"{path}: there is no setting {key}")
     return recipe

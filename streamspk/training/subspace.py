@@ -7,29 +7,38 @@ import scipy.linalg
 from numpy.typing import NDArray
 
 from streamspk.arrays import Floats
-from streamspk.models.asm import Asm
-from streamspk.models.storage import halved
-from streamspk.models.subspace import Subspace
-from streamspk.models.supervectors import Supervectors, directions_of
+from streamspk.asm.hmm import Asm
+from streamspk.asm.statistics import NuisanceProjection, directions_of
+from streamspk.asm.subspace import Subspace
+from streamspk.npz import halved
 
-_MOST_DIFFERENCES = 2500
-_RARE_GAUSSIAN = 0.3  # of the mean weight: added to every weight, so that rare Gaussians are not magnified
+_MAX_DIFFERENCES = 2500
+_RARE_GAUSSIAN = (
+    0.3  # of the mean weight: added to every weight, so that rare Gaussians are not magnified
+)
 
 
 def _principal(rows: Floats, count: int) -> Floats:
     """Orthonormal rows. There are fewer rows than columns, so this goes by their Gram matrix."""
     if not count:
         return rows[:0]
-    values, vectors = scipy.linalg.eigh(rows @ rows.T, subset_by_index=(len(rows) - count, len(rows) - 1))
-    return np.asarray((vectors / np.sqrt(np.maximum(values, values[-1] * 1e-5 + 1e-20))).T[::-1] @ rows, np.float32)
+    values, vectors = scipy.linalg.eigh(
+        rows @ rows.T, subset_by_index=(len(rows) - count, len(rows) - 1)
+    )
+    return np.asarray(
+        (vectors / np.sqrt(np.maximum(values, values[-1] * 1e-5 + 1e-20))).T[::-1] @ rows,
+        np.float32,
+    )
 
 
 def fit_directions(
     asm: Asm, speakers: Iterable[Floats], directions: int, nuisances: int
-) -> tuple[Supervectors, Subspace]:
+) -> tuple[NuisanceProjection, Subspace]:
     """Each speaker is the statistics of several takes: at other times, or through other channels."""
-    gaussians, origin = asm.weights.size, np.zeros(asm.means.size, np.float32)
-    centres, seconds = [], []
+    gaussians = asm.weights.size
+    origin = np.zeros(asm.means.size, np.float32)
+    centres = []
+    seconds = []
     differences: list[NDArray[np.float16]] = []
     weights = np.zeros(gaussians, np.float32)
     for statistics in speakers:
@@ -37,7 +46,11 @@ def fit_directions(
         weights += statistics[:, :gaussians].sum(0)
         centres.append(takes.mean(0).astype(np.float16))
         seconds.append(statistics[:, :gaussians].sum())
-        for take in takes[len(centres) % 2 :: 2][: _MOST_DIFFERENCES - len(differences)] if len(takes) > 1 else ():
+        for take in (
+            takes[len(centres) % 2 :: 2][: _MAX_DIFFERENCES - len(differences)]
+            if len(takes) > 1
+            else ()
+        ):
             differences.append((take - centres[-1]).astype(np.float16))
     between = np.array(centres, np.float32)
     centre = np.average(between, axis=0, weights=seconds)
@@ -46,7 +59,13 @@ def fit_directions(
     between -= centre
     between -= between @ channel.T @ channel
     between *= np.sqrt(np.array(seconds, np.float32) / max(seconds))[:, None]
-    basis = _principal(between, min(directions, len(between) - 1)).T.reshape(gaussians, asm.means.shape[-1], -1)
+    basis = _principal(between, min(directions, len(between) - 1)).T.reshape(
+        gaussians, asm.means.shape[-1], -1
+    )
     # A cell is too short to count its Gaussians, so its pulls are weighed by their usual shares instead.
-    units = (weights / weights.sum() + _RARE_GAUSSIAN / gaussians)[:, None] * asm.variances.reshape(gaussians, -1)
-    return Supervectors(gaussians, halved(centre), halved(channel)), Subspace.of(basis / np.sqrt(units)[..., None])
+    units = (weights / weights.sum() + _RARE_GAUSSIAN / gaussians)[:, None] * asm.variances.reshape(
+        gaussians, -1
+    )
+    return NuisanceProjection(gaussians, halved(centre), halved(channel)), Subspace.of(
+        basis / np.sqrt(units)[..., None]
+    )

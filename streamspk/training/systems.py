@@ -8,21 +8,21 @@ from itertools import islice
 import numpy as np
 
 from streamspk.arrays import Floats, Samples
+from streamspk.asm.hmm import Asm
+from streamspk.baselines.background import BaselineModels
+from streamspk.baselines.names import PAPER_SYSTEMS, ZNORM
+from streamspk.baselines.scorer import CALIBRATED_S, BaselineScorer, fit_calibration
 from streamspk.errors import StreamspkError
-from streamspk.frontend.cepstra import CepstraSettings
-from streamspk.frontend.utterance import features_of, rows_per_second
-from streamspk.models.asm import Asm
-from streamspk.models.background import Background
-from streamspk.models.panel import CALIBRATED_S, Panel, fit_calibration
-from streamspk.models.system_names import PAPER_SYSTEMS, ZNORM
+from streamspk.features.cepstra import CepstraSettings
+from streamspk.features.utterance import features_of, rows_per_second
 from streamspk.training.asm import AsmSettings, Progress, train_asm
 from streamspk.training.corpus import Corpus
 from streamspk.units import RATE, to_samples
 
 COHORT_S = 3
-_LEAST_IMPOSTORS = 8
-_LEAST_ENROLL_S = 10
-_MOST_ENROLL_PIECES = 2
+_MIN_IMPOSTORS = 8
+_MIN_ENROLL_S = 10
+_MAX_ENROLL_PIECES = 2
 _PAUSES = 1.3  # seconds of audio for a second of speech
 
 Degrade = Callable[[Samples], Samples]
@@ -35,8 +35,14 @@ class SystemsSettings:
     calibration_speakers: int = 30
 
     def __post_init__(self) -> None:
-        if self.cohort < _LEAST_IMPOSTORS or self.supervector_gaussians < 1 or self.calibration_speakers < 0:
-            raise StreamspkError(f"systems: cohort must be at least {_LEAST_IMPOSTORS}, and the others positive")
+        if (
+            self.cohort < _MIN_IMPOSTORS
+            or self.supervector_gaussians < 1
+            or self.calibration_speakers < 0
+        ):
+            raise StreamspkError(
+                f"systems: cohort must be at least {_MIN_IMPOSTORS}, and the others positive"
+            )
 
 
 @dataclass(frozen=True)
@@ -45,26 +51,40 @@ class _Person:
     tests: list[Floats]
 
 
-def _people(corpus: Corpus, cepstra: CepstraSettings, degrade: Degrade) -> Iterator[tuple[int, _Person]]:
+def _people(
+    corpus: Corpus, cepstra: CepstraSettings, degrade: Degrade
+) -> Iterator[tuple[int, _Person]]:
     """Speakers with several sessions come first: tests from the enrollment's own session are too easy."""
     sessions: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
     for number, (speaker, session) in enumerate(corpus.owners):
         sessions[speaker][session].append(number)
     for speaker in sorted(sessions, key=lambda speaker: len(sessions[speaker]) < 2):
         first, *others = sorted(sessions[speaker].values(), key=len, reverse=True)
-        audio = np.concatenate([corpus[number].samples for number in first[: _MOST_ENROLL_PIECES + (not others)]])
-        enrolled, tried = (audio, corpus[others[0][0]].samples) if others else np.array_split(audio, 2)
+        audio = np.concatenate(
+            [corpus[number].samples for number in first[: _MAX_ENROLL_PIECES + (not others)]]
+        )
+        enrolled, tried = (
+            (audio, corpus[others[0][0]].samples) if others else np.array_split(audio, 2)
+        )
         enrollment = features_of(cepstra, enrolled)
-        if len(enrollment) >= _LEAST_ENROLL_S * rows_per_second(cepstra):
+        if len(enrollment) >= _MIN_ENROLL_S * rows_per_second(cepstra):
             lengths = [to_samples(_PAUSES * seconds) for seconds in CALIBRATED_S for _ in range(2)]
-            starts = np.linspace(0, max(len(tried) - max(lengths), 0), len(lengths), dtype=int)[[0, 3, 1, 4, 2, 5]]
-            tests = (features_of(cepstra, degrade(tried[at : at + n])) for at, n in zip(starts, lengths, strict=True))
+            starts = np.linspace(0, max(len(tried) - max(lengths), 0), len(lengths), dtype=int)[
+                [0, 3, 1, 4, 2, 5]
+            ]
+            tests = (
+                features_of(cepstra, degrade(tried[at : at + n]))
+                for at, n in zip(starts, lengths, strict=True)
+            )
             yield speaker, _Person([enrollment], [features for features in tests if len(features)])
 
 
-def _impostors(corpus: Corpus, cepstra: CepstraSettings, taken: set[int], degrade: Degrade) -> Iterator[Floats]:
+def _impostors(
+    corpus: Corpus, cepstra: CepstraSettings, taken: set[int], degrade: Degrade
+) -> Iterator[Floats]:
     """Equal segments, from one speaker after another. The `taken` speakers serve only when no other is left."""
-    rows, step = COHORT_S * rows_per_second(cepstra), 2 * COHORT_S * RATE
+    rows = COHORT_S * rows_per_second(cepstra)
+    step = 2 * COHORT_S * RATE
     pieces: dict[int, list[int]] = defaultdict(list)
     for number, (speaker, _) in enumerate(corpus.owners):
         pieces[speaker].append(number)
@@ -72,7 +92,14 @@ def _impostors(corpus: Corpus, cepstra: CepstraSettings, taken: set[int], degrad
     def segments(speaker: int) -> Iterator[Floats]:
         for number in pieces[speaker]:
             for at in range(0, len(corpus[number].samples) - COHORT_S * RATE, step):
-                if len(features := features_of(cepstra, degrade(corpus[number].samples[at : at + step]))) >= rows:
+                if (
+                    len(
+                        features := features_of(
+                            cepstra, degrade(corpus[number].samples[at : at + step])
+                        )
+                    )
+                    >= rows
+                ):
                     yield features[:rows]
 
     for speakers in ([who for who in pieces if who not in taken], sorted(taken)):
@@ -86,16 +113,24 @@ def _impostors(corpus: Corpus, cepstra: CepstraSettings, taken: set[int], degrad
             streams = going
 
 
-def _calibrations(name: str, background: Background, people: Sequence[_Person]) -> dict[str, Floats]:
-    panel, everyone = Panel(name, background), range(len(people))
+def _calibrations(
+    name: str, background: BaselineModels, people: Sequence[_Person]
+) -> dict[str, Floats]:
+    panel = BaselineScorer(name, background)
+    everyone = range(len(people))
     for person in people:
         panel.enroll(person.enrollment)
     tests = [(who, features) for who, person in enumerate(people) for features in person.tests]
     scores = np.array([panel.scores(features, everyone) for _, features in tests])
     same = np.array([[who == other for other in everyone] for who, _ in tests]).ravel()
-    seconds = np.repeat([len(x) / rows_per_second(background.cepstra) for _, x in tests], len(people))
+    seconds = np.repeat(
+        [len(x) / rows_per_second(background.cepstra) for _, x in tests], len(people)
+    )
     variants = {name: scores, name + ZNORM: panel.normalised(scores, everyone)}
-    return {variant: fit_calibration(values.ravel(), seconds, same) for variant, values in variants.items()}
+    return {
+        variant: fit_calibration(values.ravel(), seconds, same)
+        for variant, values in variants.items()
+    }
 
 
 def fit_systems(
@@ -108,19 +143,25 @@ def fit_systems(
     seed: int = 0,
     progress: Progress = lambda _: None,
     degrade: Degrade = lambda samples: samples,
-) -> Background:
+) -> BaselineModels:
     """`features` are those that trained the ASM. `degrade` gives tests the channels that the model is meant for."""
     plain = replace(asm_settings, units=1, states=1, gaussians=asm_settings.size)
     gmm = train_asm(features, plain, seed, lambda line: progress(f"GMM: {line}"))
-    small = train_asm(features, replace(plain, gaussians=settings.supervector_gaussians, rounds=2), seed)
+    small = train_asm(
+        features, replace(plain, gaussians=settings.supervector_gaussians, rounds=2), seed
+    )
     people = dict(islice(_people(corpus, cepstra, degrade), settings.calibration_speakers))
-    cohort = np.array(list(islice(_impostors(corpus, cepstra, set(people), degrade), settings.cohort)))
-    if len(cohort) < _LEAST_IMPOSTORS:
+    cohort = np.array(
+        list(islice(_impostors(corpus, cepstra, set(people), degrade), settings.cohort))
+    )
+    if len(cohort) < _MIN_IMPOSTORS:
         raise StreamspkError(
-            f"too little speech for a cohort: found {len(cohort)} stretches of {COHORT_S} s, need {_LEAST_IMPOSTORS}"
+            f"too little speech for a cohort: found {len(cohort)} stretches of {COHORT_S} s, need {_MIN_IMPOSTORS}"
         )
     # As it will be read back, so that the calibration is that of the stored numbers.
-    background = Background.from_extras(cepstra, asm, Background(cepstra, asm, gmm, small, cohort).to_extras())
+    background = BaselineModels.from_extras(
+        cepstra, asm, BaselineModels(cepstra, asm, gmm, small, cohort).to_extras()
+    )
     calibrations: dict[str, Floats] = {}
     for name in PAPER_SYSTEMS if sum(bool(person.tests) for person in people.values()) > 1 else ():
         progress(f"calibrating {name} on {len(people)} speakers")

@@ -6,7 +6,7 @@ import soundfile
 
 from streamspk import bundled
 from streamspk.audio.media import read_audio
-from streamspk.store.state import State
+from streamspk.state.directory import State
 
 
 @pytest.fixture(scope="session")
@@ -31,7 +31,10 @@ def lines(cli):
     """Runs a command with --json on a state, and gives its objects."""
 
     def run(state, *arguments):
-        return [json.loads(line) for line in cli(*arguments, "--json", "--state", state.path).stdout.splitlines()]
+        return [
+            json.loads(line)
+            for line in cli(*arguments, "--json", "--state", state.path).stdout.splitlines()
+        ]
 
     return run
 

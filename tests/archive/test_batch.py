@@ -15,9 +15,9 @@ import psutil
 import pytest
 
 from streamspk import bundled
-from streamspk.archive import work
-from streamspk.archive.rttm import read_rttm
+from streamspk.archive.indexing import work
 from streamspk.audio.media import read_audio
+from streamspk.labels.rttm import read_rttm
 from tests.archive.made import assert_finds
 from tests.audio.encode import broadcast_wav, encode
 
@@ -26,11 +26,15 @@ RATE = 16_000
 
 @pytest.fixture
 def index(cli, enrolled):
-    return lambda *arguments, **options: cli("index", *arguments, "--state", enrolled.path, **options).stderr
+    return lambda *arguments, **options: (
+        cli("index", *arguments, "--state", enrolled.path, **options).stderr
+    )
 
 
 def statuses(lines, state):
-    return {row["recording"].rpartition("/")[2]: row["status"] for row in lines(state, "recordings")}
+    return {
+        row["recording"].rpartition("/")[2]: row["status"] for row in lines(state, "recordings")
+    }
 
 
 def until(condition):
@@ -50,26 +54,45 @@ def running(*arguments):
 
 
 def test_a_messy_folder(index, enrolled, lines, talk, save, tmp_path):
-    folder, clip = tmp_path / "in", talk[: 8 * RATE]
-    for name in ("a.wav", "a.flac", "2024/Zoë 1.WAV", "2024/caf\udce9.wav", "123", "tape.dat1", "cut.flac"):
+    folder = tmp_path / "in"
+    clip = talk[: 8 * RATE]
+    for name in (
+        "a.wav",
+        "a.flac",
+        "2024/Zoë 1.WAV",
+        "2024/caf\udce9.wav",
+        "123",
+        "tape.dat1",
+        "cut.flac",
+    ):
         save(folder / name, clip)
     os.truncate(folder / "cut.flac", (folder / "cut.flac").stat().st_size * 3 // 4)
     (folder / "broken.mp3").write_bytes(b"no sound")
     for name in ("a.rttm", "notes.dat", ".hidden.wav"):
         (folder / name).write_text("text")
     os.mkfifo(folder / "pipe")
-    before = {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in folder.rglob("*") if path.is_file()}
+    before = {
+        path: (path.stat().st_mtime_ns, path.read_bytes())
+        for path in folder.rglob("*")
+        if path.is_file()
+    }
 
     said = index(folder, "--out", tmp_path / "out", status=1)
     assert "Indexed 7 files" in said
     assert "1 of them only in part; 1 failed; 3 passed over" in said
     assert f"failed: {folder}/broken.mp3: not audio" in said
-    exports = {str(path.relative_to(tmp_path / "out")): read_rttm(path) for path in (tmp_path / "out").rglob("*.rttm")}
+    exports = {
+        str(path.relative_to(tmp_path / "out")): read_rttm(path)
+        for path in (tmp_path / "out").rglob("*.rttm")
+    }
     names = ("a.wav", "a.flac", "2024/Zoë 1", "2024/caf\\xe9", "123", "tape", "cut")
     assert set(exports) == {f"{name}.rttm" for name in names}
     assert len({segments[0].speaker for segments in exports.values()}) == 1
     problems = lines(enrolled, "recordings", "--problems")
-    assert [(row["status"], row["cause"][:3]) for row in problems] == [("failed", "not"), ("partial", "dam")]
+    assert [(row["status"], row["cause"][:3]) for row in problems] == [
+        ("failed", "not"),
+        ("partial", "dam"),
+    ]
     assert "Indexed 0 files; 7 unchanged; 1 failed; 3 passed over" in index(folder, status=1)
     assert before == {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in before}
 
@@ -97,7 +120,9 @@ def test_only_what_has_changed_is_read_again(index, enrolled, lines, save, tmp_p
     assert "2 unchanged; 1 moved." in said
 
     def found(name):
-        return {os.path.relpath(hit["recording"], folder) for hit in lines(enrolled, "search", name)}
+        return {
+            os.path.relpath(hit["recording"], folder) for hit in lines(enrolled, "search", name)
+        }
 
     assert found("Ada") == {"same.wav", "touched.wav", "sub/here.wav", "gone.wav"}
     assert found("Ben") == {"changed.wav"}
@@ -115,11 +140,17 @@ def test_audio_with_little_or_no_speech_succeeds(index, enrolled, lines, talk, s
     notes = (
         0.2
         * np.exp(-4 * (seconds % 0.5))
-        * sum(np.sin(2 * np.pi * n * 220 * 1.122 ** (seconds // 0.5) * seconds) / n for n in (1, 2, 3, 4))
+        * sum(
+            np.sin(2 * np.pi * n * 220 * 1.122 ** (seconds // 0.5) * seconds) / n
+            for n in (1, 2, 3, 4)
+        )
     )
     quiet = {"empty": hum[:0], "one": hum[:1], "silence": 0 * hum, "hum": hum, "notes": notes}
     first = read_rttm(bundled.REFERENCE)[0]
-    spoken = {"short": talk[first.start : first.start + 9_000], "abrupt": talk[: (first.start + first.end) // 2 + 7]}
+    spoken = {
+        "short": talk[first.start : first.start + 9_000],
+        "abrupt": talk[: (first.start + first.end) // 2 + 7],
+    }
     for name, samples in (quiet | spoken).items():
         save(tmp_path / f"in/{name}.wav", samples)
     index(tmp_path / "in", "--out", tmp_path / "out")
@@ -128,7 +159,9 @@ def test_audio_with_little_or_no_speech_succeeds(index, enrolled, lines, talk, s
     assert -8 <= len(spoken["abrupt"]) - read_rttm(tmp_path / "out/abrupt.rttm")[-1].end < RATE / 2
 
 
-def test_level_offset_and_coding_do_not_change_who_is_found(index, enrolled, lines, talk, save, tmp_path):
+def test_level_offset_and_coding_do_not_change_who_is_found(
+    index, enrolled, lines, talk, save, tmp_path
+):
     save(tmp_path / "in/offset.wav", talk / 2 + 0.3)
     save(tmp_path / "in/clipped.wav", np.clip(talk * 2 / np.abs(talk).max(), -1, 1))
     encode(tmp_path / "in/quiet.wav", talk / 300, "pcm_s24le")
@@ -140,22 +173,33 @@ def test_level_offset_and_coding_do_not_change_who_is_found(index, enrolled, lin
 
 def test_channels_apart_stay_apart(index, enrolled, lines, save, tmp_path):
     path = save(
-        tmp_path / "call.wav", np.stack([read_audio(c)[: 10 * RATE] for c in (bundled.ADA, bundled.BEN)], axis=1)
+        tmp_path / "call.wav",
+        np.stack([read_audio(c)[: 10 * RATE] for c in (bundled.ADA, bundled.BEN)], axis=1),
     )
     index(path)
     assert [row["channel"] for row in lines(enrolled, "recordings")] == [None]
     index(path, "--channels", "apart", "--out", tmp_path)
     assert "1 unchanged" in index(path)
     for channel, name in enumerate(("Ada", "Ben"), 1):
-        assert {(s.channel, s.speaker) for s in read_rttm(tmp_path / f"call.ch{channel}.rttm")} == {(channel, name)}
+        assert {(s.channel, s.speaker) for s in read_rttm(tmp_path / f"call.ch{channel}.rttm")} == {
+            (channel, name)
+        }
     assert [row["channel"] for row in lines(enrolled, "recordings")] == [1, 2]
 
 
-def test_a_broadcast_wav_brings_its_air_time_and_a_pattern_overrules_it(index, enrolled, lines, talk, tmp_path):
+def test_a_broadcast_wav_brings_its_air_time_and_a_pattern_overrules_it(
+    index, enrolled, lines, talk, tmp_path
+):
     path = broadcast_wav(tmp_path / "19990102.wav", talk[:RATE], "2024-03-01", "18:30:00")
-    for options, time_ in [((), datetime(2024, 3, 1, 18, 30)), (("--aired", "%Y%m%d"), datetime(1999, 1, 2))]:
+    for options, time_ in [
+        ((), datetime(2024, 3, 1, 18, 30)),
+        (("--aired", "%Y%m%d"), datetime(1999, 1, 2)),
+    ]:
         said = index(path, *options)
-        assert datetime.fromisoformat(lines(enrolled, "recordings")[0]["start_time"]) == time_.astimezone()
+        assert (
+            datetime.fromisoformat(lines(enrolled, "recordings")[0]["start_time"])
+            == time_.astimezone()
+        )
     assert "1 unchanged" in said
 
 
@@ -176,15 +220,24 @@ def test_a_file_that_kills_or_stalls_its_worker_costs_only_itself(
         save(tmp_path / f"in/{name}.wav", talk[: seconds * RATE])
     with monkeypatch.context() as patch:
         patch.setattr(work, "Media", treacherous)
-        assert "crash.wav: its worker died: Segmentation fault" in index(tmp_path / "in", "--jobs", 1, status=1)
-        patch.setattr("streamspk.archive.pool.STALL_S", 0.5)
+        assert "crash.wav: its worker died: Segmentation fault" in index(
+            tmp_path / "in", "--jobs", 1, status=1
+        )
+        patch.setattr("streamspk.archive.indexing.pool.STALL_S", 0.5)
         assert "stalled" in index(save(tmp_path / "in/stall.wav", talk[:RATE]), status=1)
-    assert statuses(lines, enrolled) == {"crash.wav": "failed", "fine.wav": "done", "stall.wav": "failed"}
+    assert statuses(lines, enrolled) == {
+        "crash.wav": "failed",
+        "fine.wav": "done",
+        "stall.wav": "failed",
+    }
     assert "Indexed 2 files" in index(tmp_path / "in")
 
 
 def test_wrong_arguments_change_nothing(index, enrolled, lines, show, tmp_path):
-    assert index(show, tmp_path / "gone", status=1) == f"streamspk: {tmp_path}/gone: No such file or directory\n"
+    assert (
+        index(show, tmp_path / "gone", status=1)
+        == f"streamspk: {tmp_path}/gone: No such file or directory\n"
+    )
     assert index(show, "--out", show / "out", status=1).count("\n") == 1
     assert "--format needs --out" in index(show, "--format", "vtt", status=2)
     assert lines(enrolled, "recordings") == []
@@ -195,7 +248,9 @@ def test_a_killed_run_is_taken_up_where_it_stopped(index, enrolled, lines, show,
     (tmp_path / "in").mkdir()
     for number in range(5):
         (tmp_path / f"in/{number}.flac").symlink_to(show)
-    with running("streamspk", "index", tmp_path / "in", "--jobs", 1, "--state", enrolled.path) as process:
+    with running(
+        "streamspk", "index", tmp_path / "in", "--jobs", 1, "--state", enrolled.path
+    ) as process:
         until(lambda: enrolled.db.execute("SELECT 1 FROM recordings").fetchone())
         (worker,) = [child.pid for child in psutil.Process(process.pid).children()]
     until(lambda: not Path(f"/proc/{worker}/exe").exists())
@@ -203,16 +258,31 @@ def test_a_killed_run_is_taken_up_where_it_stopped(index, enrolled, lines, show,
     assert 0 < kept < 5
     assert f"{kept} unchanged" in index(tmp_path / "in")
     turns = [
-        [(hit["start"], hit["end"]) for hit in lines(enrolled, "search", "Ada", "--path", f"/{n}.flac")]
+        [
+            (hit["start"], hit["end"])
+            for hit in lines(enrolled, "search", "Ada", "--path", f"/{n}.flac")
+        ]
         for n in range(5)
     ]
     assert turns == [turns[0]] * 5
 
 
-def test_a_drop_folder_gives_up_its_files_once_they_are_written(enrolled, lines, talk, save, tmp_path):
+def test_a_drop_folder_gives_up_its_files_once_they_are_written(
+    enrolled, lines, talk, save, tmp_path
+):
     content = save(tmp_path / "whole.wav", talk[: 8 * RATE]).read_bytes()
     (drop := tmp_path / "drop").mkdir()
-    arguments = ("index", drop, "--watch", "--settle", 0.1, "--out", tmp_path / "out", "--state", enrolled.path)
+    arguments = (
+        "index",
+        drop,
+        "--watch",
+        "--settle",
+        0.1,
+        "--out",
+        tmp_path / "out",
+        "--state",
+        enrolled.path,
+    )
     with running("streamspk", *arguments) as process:
         with (drop / "slow.wav").open("wb", buffering=0) as slow:
             slow.write(content[:100_000])
@@ -237,19 +307,53 @@ def test_a_cluster_outlives_a_killed_worker(enrolled, indexed, lines, show, tmp_
     (tmp_path / "in").mkdir()
     for number in range(4):
         (tmp_path / f"in/{number}.flac").symlink_to(show)
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0, "protocol": "tcp"}
-    with LocalCluster(n_workers=0, processes=False, **loopback) as cluster, Client(cluster) as client:
+    loopback = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_port": 0,
+        "protocol": "tcp",
+    }
+    with (
+        LocalCluster(n_workers=0, processes=False, **loopback) as cluster,
+        Client(cluster) as client,
+    ):
         address = cluster.scheduler_address
-        worker = ("distributed.cli.dask_worker", address, "--nthreads", 1, "--no-nanny", "--no-dashboard")
-        worker += ("--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--local-directory", tmp_path)
+        worker = (
+            "distributed.cli.dask_worker",
+            address,
+            "--nthreads",
+            1,
+            "--no-nanny",
+            "--no-dashboard",
+        )
+        worker += (
+            "--host",
+            "127.0.0.1",
+            "--dashboard-address",
+            "127.0.0.1:0",
+            "--local-directory",
+            tmp_path,
+        )
         with running(*worker, "--name", "doomed") as doomed, running(*worker):
             client.wait_for_workers(2, timeout=100)
-            (target,) = [a for a, w in client.scheduler_info()["workers"].items() if w["name"] == "doomed"]
+            (target,) = [
+                a for a, w in client.scheduler_info()["workers"].items() if w["name"] == "doomed"
+            ]
             with running(
-                "streamspk", "index", tmp_path / "in", "--scheduler", address, "--state", enrolled.path
+                "streamspk",
+                "index",
+                tmp_path / "in",
+                "--scheduler",
+                address,
+                "--state",
+                enrolled.path,
             ) as run:
                 until(is_busy)
                 doomed.kill()
                 assert run.wait(100) == 0
-    here = [(hit["start"], hit["end"], hit["confidence"]) for hit in lines(indexed, "search", "Ada")]
-    assert [(hit["start"], hit["end"], hit["confidence"]) for hit in lines(enrolled, "search", "Ada")] == here * 4
+    here = [
+        (hit["start"], hit["end"], hit["confidence"]) for hit in lines(indexed, "search", "Ada")
+    ]
+    assert [
+        (hit["start"], hit["end"], hit["confidence"]) for hit in lines(enrolled, "search", "Ada")
+    ] == here * 4

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamspk import bundled
-from streamspk.models.model import load_model, save_model
+from streamspk.model.background import load_model, save_model
 from streamspk.store.index import StoredTurn, vectors_of
 from streamspk.store.index_corrections import Outline, overlay
 from streamspk.store.index_names import refresh_names
@@ -25,7 +25,9 @@ def spans(hits):
     return [(hit["start"], hit["end"]) for hit in hits]
 
 
-def test_enrolling_afterwards_needs_no_audio_and_gives_the_same_names(cli, state, indexed, lines, show, tmp_path):
+def test_enrolling_afterwards_needs_no_audio_and_gives_the_same_names(
+    cli, state, indexed, lines, show, tmp_path
+):
     cli("index", shutil.copy(show, tmp_path), "--state", state.path)
     (tmp_path / show.name).unlink()
     cli("enroll", bundled.ENROLL, "--state", state.path)
@@ -36,13 +38,15 @@ def test_enrolling_afterwards_needs_no_audio_and_gives_the_same_names(cli, state
 
 def test_naming_that_was_cut_short_is_finished_by_the_next_search(run, indexed, lines, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("streamspk.store.enrollment.refresh_names", lambda _: None)
+        patch.setattr("streamspk.speakers.enroll.refresh_names", lambda _: None)
         run("enroll", "--name", "Cora", bundled.GUEST)
-    monkeypatch.setattr("streamspk.store.index_matching._BATCH", 1)
+    monkeypatch.setattr("streamspk.state.matching._BATCH", 1)
     assert_finds(lines(indexed, "search", "Cora", "--path", "show"), "guest")
 
 
-def test_a_copy_of_a_file_makes_no_voice_recur_and_is_no_second_sample(run, indexed, lines, show, tmp_path):
+def test_a_copy_of_a_file_makes_no_voice_recur_and_is_no_second_sample(
+    run, indexed, lines, show, tmp_path
+):
     run("speakers", "remove", "Ben", "--yes")
     run("index", "--again", show, shutil.copy(show, tmp_path))
     (guest,) = lines(indexed, "voices", "list")
@@ -66,20 +70,26 @@ def test_a_correction_overrules_one_turn_or_a_whole_voice(run, indexed, lines, s
     assert "not in the index" in run("correct", "other.wav", "1", "Ben", status=1).stderr
 
 
-def test_a_new_model_leaves_results_readable_and_corrections_standing(run, indexed, lines, show, tmp_path):
+def test_a_new_model_leaves_results_readable_and_corrections_standing(
+    run, indexed, lines, show, tmp_path
+):
     turn = lines(indexed, "search", "Ada")[0]
     run("correct", show, turn["start"], "Ben")
     run("speakers", "rename", "Ben", "Benno")
     before = lines(indexed, "search", "Benno")
     assert spans(hit for hit in before if hit["corrected"]) == spans([turn])
-    save_model(dataclasses.replace(load_model(), cohort=load_model().cohort[::-1].copy()), tmp_path / "model.npz")
+    save_model(
+        dataclasses.replace(load_model(), cohort=load_model().cohort[::-1].copy()),
+        tmp_path / "model.npz",
+    )
     run("model", "use", tmp_path / "model.npz")
     assert lines(indexed, "search", "Benno") == [hit | {"out_of_date": True} for hit in before]
     assert "Out of date: 2 recordings" in run("search", "Benno").stderr
     assert lines(indexed, "voices", "list") == []
     assert "Indexed 2 files" in run("index", show.parent).stderr
     after = [
-        (hit["start"], hit["end"], hit["corrected"], hit["out_of_date"]) for hit in lines(indexed, "search", "Benno")
+        (hit["start"], hit["end"], hit["corrected"], hit["out_of_date"])
+        for hit in lines(indexed, "search", "Benno")
     ]
     assert after == [(hit["start"], hit["end"], hit["corrected"], False) for hit in before]
 
@@ -105,29 +115,53 @@ def test_removing_a_speaker_erases_their_voiceprints_and_their_name(run, indexed
     run("speakers", "rename", "Ada", "Adalberta")
     ben = lines(indexed, "search", "Ben")
     (voice,) = lines(indexed, "voices", "list")
-    run("correct", show, lines(indexed, "search", "--voice", voice["id"], "--path", "show")[0]["start"], "adalberta")
+    run(
+        "correct",
+        show,
+        lines(indexed, "search", "--voice", voice["id"], "--path", "show")[0]["start"],
+        "adalberta",
+    )
     query = "SELECT vector FROM voiceprints JOIN voices ON id = voice_id WHERE speaker_id = 1 AND posterior > 0.5"
     vectors = [vector for (vector,) in indexed.db.execute(query)]
     turns = sum(row["turns"] for row in lines(indexed, "search", "--totals"))
-    assert f"{len(vectors) + 1} voiceprints" in run("speakers", "remove", "Adalberta", "--yes").stdout
+    assert (
+        f"{len(vectors) + 1} voiceprints" in run("speakers", "remove", "Adalberta", "--yes").stdout
+    )
     stored = b"".join(path.read_bytes() for path in indexed.path.iterdir())
     assert b"dalberta" not in stored
     assert vectors
-    assert not any(vector[at : at + 64] in stored for vector in vectors for at in (0, len(vector) // 2))
+    assert not any(
+        vector[at : at + 64] in stored for vector in vectors for at in (0, len(vector) // 2)
+    )
     assert spans(lines(indexed, "search", "Ben")) == spans(ben)
-    assert [row["turns"] for row in lines(indexed, "search", "--totals")] == [len(ben), turns - len(ben)]
+    assert [row["turns"] for row in lines(indexed, "search", "--totals")] == [
+        len(ben),
+        turns - len(ben),
+    ]
     assert lines(indexed, "search", "--like", bundled.ADA) == []
 
 
-@given(st.lists(st.integers(0, 400), unique=True, min_size=2), st.integers(0, 400), st.integers(1, 200))
-def test_a_correction_laid_over_new_turns_covers_its_stretch_and_loses_no_speech(edges, start, length):
+@given(
+    st.lists(st.integers(0, 400), unique=True, min_size=2), st.integers(0, 400), st.integers(1, 200)
+)
+def test_a_correction_laid_over_new_turns_covers_its_stretch_and_loses_no_speech(
+    edges, start, length
+):
     tenth = 1_600
-    turns = [StoredTurn(a * tenth, b * tenth, n, 1.0) for n, (a, b) in enumerate(pairwise(sorted(edges))) if n % 3 < 2]
+    turns = [
+        StoredTurn(a * tenth, b * tenth, n, 1.0)
+        for n, (a, b) in enumerate(pairwise(sorted(edges)))
+        if n % 3 < 2
+    ]
     pieces = list(turns)
     overlay(pieces, 7, start * tenth, (start + length) * tenth)
 
     def ticks(some):
-        return [(at, turn.voice) for turn in some for at in range(turn.start // tenth, turn.end // tenth)]
+        return [
+            (at, turn.voice)
+            for turn in some
+            for at in range(turn.start // tenth, turn.end // tenth)
+        ]
 
     assert ticks(pieces) == ticks(turns)
     marked = {at for at, _ in ticks(piece for piece in pieces if piece.correction_id)}
@@ -137,8 +171,11 @@ def test_a_correction_laid_over_new_turns_covers_its_stretch_and_loses_no_speech
 
 @given(st.lists(st.integers(0, 80_000)))
 def test_an_outline_does_not_depend_on_the_chunks(cuts):
-    samples = np.random.default_rng(0).normal(size=80_000).astype(np.float32) * np.linspace(0, 1, 80_000, dtype="f")
-    whole, cut = Outline(), Outline()
+    samples = np.random.default_rng(0).normal(size=80_000).astype(np.float32) * np.linspace(
+        0, 1, 80_000, dtype="f"
+    )
+    whole = Outline()
+    cut = Outline()
     whole.push(samples)
     for chunk in np.split(samples, sorted(cuts)):
         cut.push(chunk)
@@ -150,10 +187,14 @@ def test_an_outline_does_not_depend_on_the_chunks(cuts):
 def test_matching_only_the_voices_concerned_gives_what_matching_all_would(run, indexed):
     def check():
         refresh_names(indexed)
-        rows = indexed.db.execute("SELECT vector, posterior, stranger FROM voices JOIN voiceprints ON voice_id = id")
+        rows = indexed.db.execute(
+            "SELECT vector, posterior, stranger FROM voices JOIN voiceprints ON voice_id = id"
+        )
         blobs, posteriors, strangers = zip(*rows, strict=True)
         whole = indexed.roster().match(vectors_of(blobs))
-        np.testing.assert_allclose([posteriors, strangers], [whole.posteriors[:, 0], whole.stranger], atol=0.01)
+        np.testing.assert_allclose(
+            [posteriors, strangers], [whole.posteriors[:, 0], whole.stranger], atol=0.01
+        )
 
     run("enroll", "--name", "Cora", bundled.GUEST)
     check()
@@ -165,7 +206,9 @@ def test_matching_only_the_voices_concerned_gives_what_matching_all_would(run, i
 
 def test_new_prior_odds_reweigh_a_voice_without_its_voiceprint(indexed):
     with indexed.transaction() as db:
-        db.execute("UPDATE voices SET posterior = 0.75, second_posterior = 0, stranger = 0.25, odds = 3 * odds")
+        db.execute(
+            "UPDATE voices SET posterior = 0.75, second_posterior = 0, stranger = 0.25, odds = 3 * odds"
+        )
         indexed.raise_revision()
     refresh_names(indexed)
     (row,) = set(indexed.db.execute("SELECT posterior, second_posterior, stranger FROM voices"))

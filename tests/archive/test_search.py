@@ -7,10 +7,10 @@ import pytest
 import soundfile
 
 from streamspk import bundled
-from streamspk.archive.grouping import Groups, choose_seeds
+from streamspk.archive.search.grouping import Groups, choose_seeds
 from streamspk.audio.media import read_audio
+from streamspk.diarization.offline import diarize
 from streamspk.store.index import add_turn, live_recording, put_voices, update_live
-from streamspk.tracking.recording import diarize
 from tests.archive.made import assert_finds
 
 
@@ -18,21 +18,36 @@ def test_a_name_finds_the_turns_that_the_engine_named(indexed, lines, show):
     hits = lines(indexed, "search", "ada")
     assert_finds(hits, "Ada")
     assert {(hit["recording"], hit["speaker"]) for hit in hits} == {(str(show), "Ada")}
-    named = [turn for turn in diarize(indexed.roster(), [read_audio(show)]).turns if turn.naming.speaker == "Ada"]
+    named = [
+        turn
+        for turn in diarize(indexed.roster(), [read_audio(show)]).turns
+        if turn.naming.speaker == "Ada"
+    ]
     expected = [(turn.start / 16_000, turn.end / 16_000, turn.naming.confidence) for turn in named]
-    np.testing.assert_allclose([(hit["start"], hit["end"], hit["confidence"]) for hit in hits], expected, atol=1e-3)
+    np.testing.assert_allclose(
+        [(hit["start"], hit["end"], hit["confidence"]) for hit in hits], expected, atol=1e-3
+    )
 
 
 def test_filters_narrow_a_search(cli, indexed, lines):
     hits = lines(indexed, "search", "Ada")
-    for pattern, found in [("SHOW_2024", hits), ("audio/*.flac", hits), ("show*", hits), ("*.wav", []), ("old/", [])]:
+    for pattern, found in [
+        ("SHOW_2024", hits),
+        ("audio/*.flac", hits),
+        ("show*", hits),
+        ("*.wav", []),
+        ("old/", []),
+    ]:
         assert lines(indexed, "search", "Ada", "--path", pattern) == found
     assert lines(indexed, "search", "Ada", "--least-confidence", 1) == []
     assert lines(indexed, "search", "Ada", "--since", "2024-03-01", "--until", "2024-03-01") == hits
     assert lines(indexed, "search", "Ada", "--until", "2024-02-29") == []
     on_air = datetime(2024, 3, 1, 18) + timedelta(seconds=hits[-1]["start"])
     assert datetime.fromisoformat(hits[-1]["start_time"]) == on_air.astimezone()
-    assert lines(indexed, "search", "Ada", "--since", (on_air + timedelta(seconds=0.01)).isoformat()) == hits[-1:]
+    assert (
+        lines(indexed, "search", "Ada", "--since", (on_air + timedelta(seconds=0.01)).isoformat())
+        == hits[-1:]
+    )
     assert "did you mean 'Ada'" in cli("search", "Adah", "--state", indexed.path, status=1).stderr
     assert "2024-03-01 18:00:" in cli("search", "Ada", "--state", indexed.path).stdout
 
@@ -42,7 +57,12 @@ def test_totals_add_up_the_turns(indexed, lines):
     assert set(totals) == {"Ada", "Ben", None}
     hits = lines(indexed, "search", "Ben")
     seconds = pytest.approx(sum(hit["end"] - hit["start"] for hit in hits), abs=0.01)
-    assert totals["Ben"] == {"speaker": "Ben", "seconds": seconds, "turns": len(hits), "recordings": 1}
+    assert totals["Ben"] == {
+        "speaker": "Ben",
+        "seconds": seconds,
+        "turns": len(hits),
+        "recordings": 1,
+    }
     assert totals[None]["recordings"] == 2
     assert lines(indexed, "search", "Ben", "--totals") == [totals["Ben"]]
 
@@ -55,7 +75,13 @@ def test_a_live_turn_is_found_by_its_own_air_time(enrolled, lines):
     roster = enrolled.roster()
     with enrolled.transaction() as db:
         live = live_recording(db, "radio", "r1")
-        put_voices(db, live, {1: roster.recogniser.voiceprint(read_audio(bundled.BEN))}, roster, enrolled.revision())
+        put_voices(
+            db,
+            live,
+            {1: roster.recogniser.voiceprint(read_audio(bundled.BEN))},
+            roster,
+            enrolled.revision(),
+        )
         update_live(db, live, 0, aired=0)
         for _ in range(2):
             add_turn(db, live, 1, 16_000, 48_000, 1.0, aired=1_709_312_400)
@@ -68,7 +94,9 @@ def test_a_live_turn_is_found_by_its_own_air_time(enrolled, lines):
 def test_a_search_by_name_loads_no_engine(indexed):
     code = "import sys; from streamspk.cli.main import build; build()(sys.argv[1:], standalone_mode=False)"
     code += "; print(sorted({'numpy', 'numba', 'scipy', 'av', 'jinja2'} & set(sys.modules)))"
-    said = subprocess.check_output([sys.executable, "-c", code, "search", "Ada", "--state", indexed.path], text=True)
+    said = subprocess.check_output(
+        [sys.executable, "-c", code, "search", "Ada", "--state", indexed.path], text=True
+    )
     assert "Ada" in said
     assert said.endswith("[]\n")
 
@@ -77,11 +105,19 @@ def test_a_recurring_voice_is_listed_heard_and_named(cli, indexed, lines, tmp_pa
     (voice,) = lines(indexed, "voices", "list", "--clips", tmp_path / "clips")
     assert voice["recordings"] == len(voice["samples"]) == 2
     for sample in voice["samples"]:
-        source = read_audio(sample["recording"])[round(sample["start"] * 16_000) : round(sample["end"] * 16_000)]
+        source = read_audio(sample["recording"])[
+            round(sample["start"] * 16_000) : round(sample["end"] * 16_000)
+        ]
         assert np.corrcoef(soundfile.read(sample["clip"])[0], source)[0, 1] > 0.999
     assert_finds(lines(indexed, "search", "--voice", voice["id"], "--path", "show"), "guest")
-    assert "no recurring voice 99" in cli("voices", "name", 99, "Cora", "--state", indexed.path, status=1).stderr
-    assert "of 2 recordings" in cli("voices", "name", voice["id"], "Cora", "--state", indexed.path).stdout
+    assert (
+        "no recurring voice 99"
+        in cli("voices", "name", 99, "Cora", "--state", indexed.path, status=1).stderr
+    )
+    assert (
+        "of 2 recordings"
+        in cli("voices", "name", voice["id"], "Cora", "--state", indexed.path).stdout
+    )
     assert_finds(lines(indexed, "search", "Cora", "--path", "show"), "guest")
     assert lines(indexed, "voices", "list") == []
 
@@ -89,7 +125,9 @@ def test_a_recurring_voice_is_listed_heard_and_named(cli, indexed, lines, tmp_pa
 def test_voices_beyond_the_seeds_join_their_groups():
     rng = np.random.default_rng(0)
     people = np.concatenate([np.repeat(np.arange(5), 100), np.arange(5, 505)])
-    vectors = (rng.normal(size=(505, 64))[people] + 0.4 * rng.normal(size=(1000, 64))).astype(np.float32)
+    vectors = (rng.normal(size=(505, 64))[people] + 0.4 * rng.normal(size=(1000, 64))).astype(
+        np.float32
+    )
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     # The regulars' voices are the shortest of all, but add up.
     seeds = choose_seeds(np.where(people < 5, 100, 300), most=200)

@@ -20,11 +20,18 @@ def encode(path, samples, codec, rate=16_000, gains=(1,), picture=None, options=
             track.bit_rate = 64_000 * len(gains)
         if video:
             mux_picture(
-                out, video, 1 if picture == "cover" else int(len(samples) / 16_000 * video.codec_context.framerate)
+                out,
+                video,
+                1
+                if picture == "cover"
+                else int(len(samples) / 16_000 * video.codec_context.framerate),
             )
         for at in range(0, channels.shape[1], rate // 25):
-            frame = av.AudioFrame.from_ndarray(channels[:, at : at + rate // 25].copy(), format="fltp", layout=layout)
-            frame.rate, frame.pts = rate, at
+            frame = av.AudioFrame.from_ndarray(
+                channels[:, at : at + rate // 25].copy(), format="fltp", layout=layout
+            )
+            frame.rate = rate
+            frame.pts = at
             out.mux(track.encode(frame))
         out.mux(track.encode(None))
     return path

@@ -47,7 +47,9 @@ def assert_same_sound(got, wanted, slack_s=0.15):
 
 
 @pytest.mark.parametrize("kind", ["WAV", "WAVEX", "RF64", "W64"])
-@pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ALAW", "ULAW"])
+@pytest.mark.parametrize(
+    "subtype", ["PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ALAW", "ULAW"]
+)
 def test_every_kind_of_wav_reads_as_libsndfile_reads_it(tmp_path, speech, kind, subtype):
     path = tmp_path / "TAKE 1: é.WAV"
     soundfile.write(path, speech[:20_001], RATE, subtype, format=kind)
@@ -75,7 +77,9 @@ def test_every_kind_of_wav_reads_as_libsndfile_reads_it(tmp_path, speech, kind, 
         ("a.mxf", "pcm_s16le", 48_000, (1, -1), "video"),
     ],
 )
-def test_containers_rates_and_channels_give_the_same_sound(tmp_path, speech, name, codec, rate, gains, picture):
+def test_containers_rates_and_channels_give_the_same_sound(
+    tmp_path, speech, name, codec, rate, gains, picture
+):
     got, damage = read(encode(tmp_path / name, speech, codec, rate, gains, picture), chunk_s=1.5)
     assert damage is None
     assert_same_sound(got, speech)
@@ -89,7 +93,9 @@ def test_channels_can_be_read_apart(tmp_path, speech):
 
 
 def test_an_offset_does_not_hide_an_inverted_channel(tmp_path, speech):
-    soundfile.write(tmp_path / "a.wav", np.stack([0.3 + speech / 9, 0.3 - speech / 9], axis=1), RATE, "FLOAT")
+    soundfile.write(
+        tmp_path / "a.wav", np.stack([0.3 + speech / 9, 0.3 - speech / 9], axis=1), RATE, "FLOAT"
+    )
     assert_same_sound(read_audio(tmp_path / "a.wav"), speech)
 
 
@@ -101,8 +107,11 @@ def test_mono_tracks_of_a_broadcast_file_are_its_channels(tmp_path, speech):
         mux_picture(out, video, 200)
         for at in range(0, len(wide), 1920):
             for gain, track in enumerate(tracks):
-                frame = av.AudioFrame.from_ndarray(wide[None, at : at + 1920] * gain, format="fltp", layout="mono")
-                frame.rate, frame.pts = 48_000, at
+                frame = av.AudioFrame.from_ndarray(
+                    wide[None, at : at + 1920] * gain, format="fltp", layout="mono"
+                )
+                frame.rate = 48_000
+                frame.pts = at
                 out.mux(track.encode(frame))
     assert_same_sound(read(tmp_path / "a.mxf", chunk_s=1)[0], speech)
     assert not read_audio(tmp_path / "a.mxf", channel=1).any()
@@ -112,7 +121,12 @@ def wav_with_size(path, speech, size, tail=b""):
     soundfile.write(path, speech, RATE, "PCM_16")
     raw = path.read_bytes()
     path.write_bytes(
-        raw[:4] + struct.pack("<I", min(size + 36, 2**32 - 1)) + raw[8:40] + struct.pack("<I", size) + raw[44:] + tail
+        raw[:4]
+        + struct.pack("<I", min(size + 36, 2**32 - 1))
+        + raw[8:40]
+        + struct.pack("<I", size)
+        + raw[44:]
+        + tail
     )
     return path
 
@@ -125,7 +139,9 @@ def test_a_wav_with_a_false_size_gives_all_its_audio(tmp_path, speech, size):
 
 @pytest.mark.parametrize("tail", [b"LIST\x10\0\0\0INFOINAM\x04\0\0\0abc\0", b"TAG" + b"x" * 125])
 def test_tags_after_the_audio_are_not_played(tmp_path, speech, tail):
-    assert len(read_audio(wav_with_size(tmp_path / "a.wav", speech, 2 * len(speech), tail))) == len(speech)
+    assert len(read_audio(wav_with_size(tmp_path / "a.wav", speech, 2 * len(speech), tail))) == len(
+        speech
+    )
 
 
 def test_a_wav_whose_size_wrapped_past_4_gib_is_read_on(tmp_path, speech):
@@ -138,7 +154,8 @@ def test_a_wav_whose_size_wrapped_past_4_gib_is_read_on(tmp_path, speech):
 
 def test_an_mp3_that_changes_rate_keeps_its_clock(tmp_path, speech):
     parts = [
-        encode(tmp_path / "p.mp3", speech, "libmp3lame", *form).read_bytes() for form in [(44_100, (1, 1)), (22_050,)]
+        encode(tmp_path / "p.mp3", speech, "libmp3lame", *form).read_bytes()
+        for form in [(44_100, (1, 1)), (22_050,)]
     ]
     (tmp_path / "a.mp3").write_bytes(b"".join(parts))
     got, damage = read(tmp_path / "a.mp3")
@@ -187,7 +204,9 @@ def test_a_truncated_file_gives_its_good_part_and_says_so(tmp_path, speech, name
     assert_same_sound(got, speech[: len(got)])
 
 
-@pytest.mark.parametrize(("name", "codec"), [("a.flac", "flac"), ("a.m4a", "aac"), ("a.opus", "libopus")])
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.flac", "flac"), ("a.m4a", "aac"), ("a.opus", "libopus")]
+)
 def test_times_after_a_damaged_stretch_stay_right(tmp_path, speech, name, codec):
     raw = bytearray(encode(tmp_path / name, speech, codec).read_bytes())
     raw[len(raw) // 3 : len(raw) // 2] = bytes(len(raw) // 2 - len(raw) // 3)
@@ -246,7 +265,9 @@ def test_a_url_and_a_web_playlist_are_read(tmp_path, speech):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             for name in ("a.mp3", "live.m3u8"):
-                assert_same_sound(read_audio(f"http://127.0.0.1:{server.server_port}/{name}"), speech)
+                assert_same_sound(
+                    read_audio(f"http://127.0.0.1:{server.server_port}/{name}"), speech
+                )
             with pytest.raises(StreamspkError, match=r"^http://127.0.0.1:\d+/gone: .*404"):
                 read_audio(f"http://me:secret@127.0.0.1:{server.server_port}/gone?key=secret")
         finally:
@@ -260,10 +281,17 @@ def test_standard_input_is_read(tmp_path, speech):
     assert int(subprocess.check_output([sys.executable, "-c", code], input=piped)) == len(speech)
 
 
-@given(st.lists(st.tuples(st.sampled_from([8_000, 16_000, 44_100, 96_000]), st.integers(0, 5_000)), max_size=8))
+@given(
+    st.lists(
+        st.tuples(st.sampled_from([8_000, 16_000, 44_100, 96_000]), st.integers(0, 5_000)),
+        max_size=8,
+    )
+)
 def test_resampling_keeps_time_through_changes_of_rate(parts):
     resampler = Resampler()
-    length = sum(len(resampler.push(np.ones(n, np.float32), rate)) for rate, n in parts) + len(resampler.finish())
+    length = sum(len(resampler.push(np.ones(n, np.float32), rate)) for rate, n in parts) + len(
+        resampler.finish()
+    )
     assert abs(length - sum(n * RATE / rate for rate, n in parts)) <= len(parts)
 
 
@@ -284,13 +312,24 @@ def test_a_broadcast_wav_tells_when_it_was_on_air(tmp_path, speech):
 
 
 def test_a_broadcast_in_which_other_streams_appear_is_read_to_its_end(tmp_path, speech):
-    raw = encode(tmp_path / "a.ts", speech, "mp2", 48_000, options={"mpegts_start_pid": "256"}).read_bytes()
+    raw = encode(
+        tmp_path / "a.ts", speech, "mp2", 48_000, options={"mpegts_start_pid": "256"}
+    ).read_bytes()
     others = [
-        encode(tmp_path / "b.ts", speech[:RATE], "mp2", 48_000, options={"mpegts_start_pid": str(300 + n)}).read_bytes()
+        encode(
+            tmp_path / "b.ts",
+            speech[:RATE],
+            "mp2",
+            48_000,
+            options={"mpegts_start_pid": str(300 + n)},
+        ).read_bytes()
         for n in range(40)
     ]
     sound = b"".join(
-        other[at : at + 188] for other in others for at in range(0, len(other), 188) if other[at + 1] & 31 == 1
+        other[at : at + 188]
+        for other in others
+        for at in range(0, len(other), 188)
+        if other[at + 1] & 31 == 1
     )
     cut = len(raw) // 188 * 3 // 4 * 188
     (tmp_path / "a.ts").write_bytes(raw[:cut] + sound + raw[cut:])
@@ -298,10 +337,12 @@ def test_a_broadcast_in_which_other_streams_appear_is_read_to_its_end(tmp_path, 
 
 
 @pytest.mark.parametrize(
-    ("name", "codec"), [("a.flac", "flac"), ("a.mp3", "libmp3lame"), ("a.m4a", "aac"), ("a.ts", "mp2")]
+    ("name", "codec"),
+    [("a.flac", "flac"), ("a.mp3", "libmp3lame"), ("a.m4a", "aac"), ("a.ts", "mp2")],
 )
 def test_random_damage_gives_finite_audio_or_one_line(tmp_path, speech, name, codec):
-    raw, rng = encode(tmp_path / name, speech[: 2 * RATE], codec).read_bytes(), np.random.default_rng(0)
+    raw = encode(tmp_path / name, speech[: 2 * RATE], codec).read_bytes()
+    rng = np.random.default_rng(0)
     lengths = []
     for reach in [80, 800, len(raw)] * 5:
         spoiled = np.frombuffer(raw, np.uint8).copy()

@@ -20,13 +20,17 @@ def commands(group, path=()):
 
 def test_every_command_has_help_and_takes_state_and_config(cli):
     for path, command in commands(typer.main.get_command(build())):
-        assert {"--state", "--config"} <= {option for param in command.params for option in param.opts}, path
+        assert {"--state", "--config"} <= {
+            option for param in command.params for option in param.opts
+        }, path
         assert command.help.split()[0] in cli(*path, "--help").stdout
 
 
 def test_help_loads_no_heavy_library():
     code = "import sys; from streamspk.cli.main import build; build(); print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
     assert not {"av", "numba", "numpy", "onnxruntime", "scipy", "sklearn"}.intersection(loaded)
 
 
@@ -37,14 +41,20 @@ def test_wrong_usage_is_status_2(cli):
 
 def test_a_failure_is_one_line_that_cannot_steer_the_terminal(cli, state):
     result = cli("speakers", "rename", "a\x1b[2J\nb", "c", "--state", state.path, status=1)
-    assert (result.stdout, result.stderr) == ("", "streamspk: nobody is enrolled as 'a\\x1b[2J\\nb'\n")
+    assert (result.stdout, result.stderr) == (
+        "",
+        "streamspk: nobody is enrolled as 'a\\x1b[2J\\nb'\n",
+    )
 
 
 def test_a_missing_extra_is_named(cli, state, monkeypatch):
-    monkeypatch.delitem(sys.modules, "streamspk.models.verifier_setup", raising=False)
+    monkeypatch.delitem(sys.modules, "streamspk.nets.verifier.prepare", raising=False)
     monkeypatch.setitem(sys.modules, "onnx", None)
     result = cli("verifier", "use", "model.onnx", "--state", state.path, status=1)
-    assert result.stderr == "streamspk: this needs the extra 'verifier': pip install 'streamspk[verifier]'\n"
+    assert (
+        result.stderr
+        == "streamspk: this needs the extra 'verifier': pip install 'streamspk[verifier]'\n"
+    )
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import soxr
 
 from streamspk import bundled
 from streamspk.audio.media import read_audio
-from streamspk.models.model import load_model
-from streamspk.models.system_names import PAPER_SYSTEMS
+from streamspk.baselines.names import PAPER_SYSTEMS
+from streamspk.model.background import load_model
 
 VOICES = {"Ada": bundled.ADA, "Ben": bundled.BEN, "guest": bundled.GUEST}
 RECIPE = """
@@ -46,7 +46,16 @@ def work(tmp_path_factory):
 def trained(cli, work):
     """The options for a state that was switched to the model, with Ada and Ben enrolled."""
     state = "--state", work / "state"
-    result = cli("train", work / "corpus", "--recipe", work / "recipe.yaml", "--out", work / "m.npz", "--use", *state)
+    result = cli(
+        "train",
+        work / "corpus",
+        "--recipe",
+        work / "recipe.yaml",
+        "--out",
+        work / "m.npz",
+        "--use",
+        *state,
+    )
     assert "ASM: round 2 of 2" in result.stderr
     for name in ("Ada", "Ben"):
         cli("enroll", "--name", name, work / "people" / name / "long.wav", *state)
@@ -60,18 +69,34 @@ def rows(result):
 def test_the_state_has_its_own_copy_and_a_seed_fixes_the_model(cli, work, trained):
     (work / "plain.yaml").write_text(RECIPE.partition("systems")[0] + "systems: null")
     cli("train", work / "corpus", "--recipe", work / "plain.yaml", "--out", work / "again.npz")
-    assert load_model(work / "again.npz").id == load_model(next((work / "state").glob("model-*"))).id
-    refused = cli("evaluate", "speakers", work / "people", "--systems", "gmm", "--model", work / "again.npz", status=1)
+    assert (
+        load_model(work / "again.npz").id == load_model(next((work / "state").glob("model-*"))).id
+    )
+    refused = cli(
+        "evaluate",
+        "speakers",
+        work / "people",
+        "--systems",
+        "gmm",
+        "--model",
+        work / "again.npz",
+        status=1,
+    )
     assert "trained without the papers' systems" in refused.stderr
 
 
 @pytest.mark.parametrize("system", [*PAPER_SYSTEMS, "engine"])
 def test_every_system_identifies_and_verifies(cli, work, trained, system):
-    clip, options = work / "people/Ben/short.wav", ("--system", system, "--json", *trained)
+    clip = work / "people/Ben/short.wav"
+    options = ("--system", system, "--json", *trained)
     (found,) = rows(cli("identify", clip, *options))
     assert [candidate["speaker"] for candidate in found["candidates"]] == ["Ben", "Ada"]
-    true, false = (rows(cli("verify", name, clip, "--no-znorm", *options))[0] for name in ("ben", "Ada"))
-    if system == "engine":  # calibrated on so few people, it asks more of a name than this short clip gives
+    true, false = (
+        rows(cli("verify", name, clip, "--no-znorm", *options))[0] for name in ("ben", "Ada")
+    )
+    if (
+        system == "engine"
+    ):  # calibrated on so few people, it asks more of a name than this short clip gives
         assert false["speaker"] is None
     else:
         assert true["speaker"] == "Ben"
@@ -81,7 +106,9 @@ def test_every_system_identifies_and_verifies(cli, work, trained, system):
 
 def test_evaluate_gives_every_system_with_and_without_znorm_and_a_plot(cli, work, trained):
     options = "--systems", "all", "--seconds", "3", "--plot", work / "det.svg", "--json", *trained
-    found = {row["system"]: row for row in rows(cli("evaluate", "speakers", work / "people", *options))}
+    found = {
+        row["system"]: row for row in rows(cli("evaluate", "speakers", work / "people", *options))
+    }
     assert set(found) == {"engine", *PAPER_SYSTEMS, *(f"{name}+znorm" for name in PAPER_SYSTEMS)}
     assert {(row["targets"], row["trials"]) for row in found.values()} == {(9, 27)}
     assert found["gmm"]["eer"]["value"] < 12
@@ -95,7 +122,12 @@ def test_a_trial_list_takes_files_and_enrolled_names(cli, work, trained):
     (work / "trials.txt").write_text("\n".join(lines))
     options = "--root", work / "people", "--systems", "asm", "--json", *trained
     row = rows(cli("evaluate", "trials", work / "trials.txt", *options))[0]
-    assert (row["targets"], row["trials"], row["eer"]["value"], row["identification_error"]["value"]) == (2, 6, 0, 0)
+    assert (
+        row["targets"],
+        row["trials"],
+        row["eer"]["value"],
+        row["identification_error"]["value"],
+    ) == (2, 6, 0, 0)
 
 
 def test_too_little_speech_is_refused_and_writes_nothing(cli, work, tmp_path):

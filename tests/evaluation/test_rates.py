@@ -11,8 +11,16 @@ def experiment(seed, decimals=6, speakers=12):
     rng = np.random.default_rng(seed)
     who = np.arange(20 * speakers) % speakers
     target = who[:, None] == np.arange(speakers)
-    scores = (rng.normal(size=target.shape) + target * rng.normal(2, 0.5, speakers)).round(decimals).astype(np.float32)
-    return Trials(target.ravel(), np.arange(len(who)).repeat(speakers), who.repeat(speakers)), scores, who
+    scores = (
+        (rng.normal(size=target.shape) + target * rng.normal(2, 0.5, speakers))
+        .round(decimals)
+        .astype(np.float32)
+    )
+    return (
+        Trials(target.ravel(), np.arange(len(who)).repeat(speakers), who.repeat(speakers)),
+        scores,
+        who,
+    )
 
 
 @pytest.mark.parametrize(("seed", "decimals"), [(0, 6), (1, 6), (2, 1), (3, 0)])
@@ -33,7 +41,10 @@ def test_identification_error_agrees_with_scikit_learn():
 
 
 def test_intervals_hold_the_rate_and_narrow_with_more_speakers():
-    few, many = (Estimate.of(errors_of(t, s.ravel()).eer) for t, s, _ in (experiment(0, 6, n) for n in (8, 80)))
+    few, many = (
+        Estimate.of(errors_of(t, s.ravel()).eer)
+        for t, s, _ in (experiment(0, 6, n) for n in (8, 80))
+    )
     assert few.low < few.value < few.high
     assert many.low < many.value < many.high
     assert many.high - many.low < (few.high - few.low) / 1.5
@@ -42,7 +53,9 @@ def test_intervals_hold_the_rate_and_narrow_with_more_speakers():
 def test_a_system_that_says_nothing_is_at_chance_and_identifies_nobody():
     trials, scores, _ = experiment(0)
     errors = errors_of(trials, np.zeros(scores.size, np.float32))
-    assert (errors.eer[0], errors.min_dcf[0], errors.identification[0]) == pytest.approx((0.5, 0.1, 1))
+    assert (errors.eer[0], errors.min_dcf[0], errors.identification[0]) == pytest.approx(
+        (0.5, 0.1, 1)
+    )
 
 
 def test_trials_of_one_kind_are_refused():

@@ -13,7 +13,10 @@ HOSTS = {"a", "b", "c"}
 
 def conversation(rng, labels):
     starts = np.cumsum(rng.integers(RATE // 4, 4 * RATE, 40))
-    return [Span(int(at), int(at + rng.integers(RATE // 4, 5 * RATE)), str(rng.choice(labels))) for at in starts]
+    return [
+        Span(int(at), int(at + rng.integers(RATE // 4, 5 * RATE)), str(rng.choice(labels)))
+        for at in starts
+    ]
 
 
 def annotation(spans, rename=lambda label: label):
@@ -25,23 +28,37 @@ def annotation(spans, rename=lambda label: label):
 
 
 def test_the_figures_agree_with_pyannote():
-    rng, tallies = np.random.default_rng(0), []
-    der, naming, names = (
-        DiarizationErrorRate(collar=0.5),
-        IdentificationErrorRate(collar=0.5),
-        IdentificationErrorRate(),
-    )
+    rng = np.random.default_rng(0)
+    tallies = []
+    der = DiarizationErrorRate(collar=0.5)
+    naming = IdentificationErrorRate(collar=0.5)
+    names = IdentificationErrorRate()
     for recording in range(5):
         true = conversation(rng, list("abxy"))
         shifted = [Span(s.start + 3000, s.end + 3000, s.label.replace("x", "z")) for s in true[5:]]
         found = (shifted + conversation(rng, list("acuvw"))[:12]) * (recording > 0)
         tallies.append(tally(true, found, HOSTS.__contains__))
         der(annotation(true), annotation(found))
-        naming(*(annotation(spans, lambda n: n if n in HOSTS else "unknown") for spans in (true, found)))
-        *_, scored = naming.uemify(annotation(true), annotation(found), collar=0.5, returns_uem=True)
-        names(*(annotation(spans, lambda n: n in HOSTS and n) for spans in (true, found)), uem=scored)
-    wrong, figures = names["confusion"] + names["false alarm"], Tally.sum(tallies).figures()
-    expected = [abs(naming), wrong / (wrong + names["correct"]), names["correct"] / names["total"], abs(der)]
+        naming(
+            *(
+                annotation(spans, lambda n: n if n in HOSTS else "unknown")
+                for spans in (true, found)
+            )
+        )
+        *_, scored = naming.uemify(
+            annotation(true), annotation(found), collar=0.5, returns_uem=True
+        )
+        names(
+            *(annotation(spans, lambda n: n in HOSTS and n) for spans in (true, found)), uem=scored
+        )
+    wrong = names["confusion"] + names["false alarm"]
+    figures = Tally.sum(tallies).figures()
+    expected = [
+        abs(naming),
+        wrong / (wrong + names["correct"]),
+        names["correct"] / names["total"],
+        abs(der),
+    ]
     assert list(figures.values())[:4] == pytest.approx(100 * np.array(expected), abs=0.01)
 
 

@@ -29,7 +29,8 @@ def read(tmp_path):
     ],
 )
 def test_lists_as_people_save_them_give_the_same_trials(read, tmp_path, text):
-    a, b = tmp_path / "d/a.wav", tmp_path / "é b.wav"
+    a = tmp_path / "d/a.wav"
+    b = tmp_path / "é b.wav"
     assert read(text) == [Trial(a, b, True), Trial("Ada", a, False)]
 
 

@@ -4,20 +4,15 @@ import shutil
 import pytest
 import zmq
 
-from streamspk import bundled
-from streamspk.audio.media import read_audio
-from tools.rig import Rig
-
-
-@pytest.fixture(scope="session")
-def conversation():
-    return read_audio(bundled.CONVERSATION)
+from tools.bench.rig import Rig
 
 
 @pytest.fixture(scope="session")
 def rig(enrolled_once, tmp_path_factory):
     """One daemon, with Ada and Ben, for the tests that neither stop nor change it. Each uses its own stream names."""
-    with Rig(shutil.copytree(enrolled_once, tmp_path_factory.mktemp("rig") / "state"), feeds=["expected"]) as running:
+    with Rig(
+        shutil.copytree(enrolled_once, tmp_path_factory.mktemp("rig") / "state"), feeds=["expected"]
+    ) as running:
         yield running
 
 
@@ -32,7 +27,8 @@ class Bare:
 
     def __init__(self, endpoint):
         self.socket = zmq.Context.instance().socket(zmq.DEALER)
-        self.socket.linger, self.socket.rcvtimeo = 0, 30_000
+        self.socket.linger = 0
+        self.socket.rcvtimeo = 30_000
         self.socket.connect(endpoint)
 
     def send(self, kind, *payload, **fields):

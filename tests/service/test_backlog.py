@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from streamspk.audio.devices import Device
-from streamspk.service.backlog import Backlog
-from streamspk.service.feeds import Exhausted, Hole
-from streamspk.service.following import follow_device
+from streamspk.service.client.backlog import Backlog
+from streamspk.service.client.feeds import Exhausted, Hole
+from streamspk.service.client.following import follow_device
 from streamspk.units import RATE
 
 SECOND = np.zeros(RATE, np.float32)
@@ -16,7 +16,7 @@ SECOND = np.zeros(RATE, np.float32)
 def clock(monkeypatch):
     clock = SimpleNamespace(now=1000.0)
     clock.time = clock.monotonic = lambda: clock.now
-    monkeypatch.setattr("streamspk.service.backlog.time", clock)
+    monkeypatch.setattr("streamspk.service.client.backlog.time", clock)
     return clock
 
 
@@ -29,12 +29,18 @@ def play(backlog, clock, seconds, every_s=1.0, segment=1):
 
 def holes(backlog):
     backlog.stop()
-    position, found = 0, []
+    position = 0
+    found = []
     with pytest.raises(Exhausted):
         while True:
             item = backlog.take(position, 0)
-            start, position = position, item.end if isinstance(item, Hole) else position + len(item)
-            found += [(round(start / RATE), round(position / RATE), item.reason)] if isinstance(item, Hole) else []
+            start = position
+            position = item.end if isinstance(item, Hole) else position + len(item)
+            found += (
+                [(round(start / RATE), round(position / RATE), item.reason)]
+                if isinstance(item, Hole)
+                else []
+            )
     return found
 
 
@@ -50,7 +56,9 @@ def test_a_source_that_is_not_live_loses_nothing(clock):
     assert (holes(backlog), backlog.on_air) == ([], None)
 
 
-@pytest.mark.parametrize(("every_s", "segment"), [(1.0002, 1), (0.9998, 1), (1, 10)], ids=["slow", "fast", "segments"])
+@pytest.mark.parametrize(
+    ("every_s", "segment"), [(1.0002, 1), (0.9998, 1), (1, 10)], ids=["slow", "fast", "segments"]
+)
 def test_air_time_follows_a_drifting_or_bursty_source_with_no_hole(clock, every_s, segment):
     backlog = Backlog(limit_s=60, live=True)
     for done in range(0, 20_000, 10):
@@ -71,7 +79,8 @@ def test_audio_that_a_source_drops_in_silence_is_noticed_by_the_clock(clock):
 
 def test_an_overflow_is_a_hole_as_long_as_the_stall(clock, monkeypatch):
     """No virtual device overflows, so the card is played here."""
-    backlog, stalls = Backlog(limit_s=300, live=True), [0, 0, 3, 0]
+    backlog = Backlog(limit_s=300, live=True)
+    stalls = [0, 0, 3, 0]
 
     class Card:
         def __init__(self, *_):

@@ -16,10 +16,12 @@ from streamspk import bundled
 from streamspk.audio.media import read_audio
 from streamspk.service.subscriber import status
 from streamspk.units import RATE
-from tools.crash import check_turns
-from tools.rig import STREAMSPK, wait_until
+from tools.bench.crash import check_turns
+from tools.bench.rig import STREAMSPK, wait_until
 
-pytestmark = pytest.mark.skipif(not ctypes.util.find_library("portaudio"), reason="PortAudio is not installed")
+pytestmark = pytest.mark.skipif(
+    not ctypes.util.find_library("portaudio"), reason="PortAudio is not installed"
+)
 
 
 def alsa(folder, definitions):
@@ -41,11 +43,15 @@ def capturing(rig, stream, environment, *options):
 
 
 def heard_s(rig, stream):
-    return next((report.audio_s for report in status(rig.address).streams if report.stream == stream), 0)
+    return next(
+        (report.audio_s for report in status(rig.address).streams if report.stream == stream), 0
+    )
 
 
 def test_a_channel_of_a_card_that_refuses_16_khz_is_named(rig, process, tmp_path):
-    voices = np.stack([read_audio(path)[: 12 * RATE] for path in (bundled.ADA, bundled.BEN)], axis=1)
+    voices = np.stack(
+        [read_audio(path)[: 12 * RATE] for path in (bundled.ADA, bundled.BEN)], axis=1
+    )
     (soxr.resample(voices, RATE, 48_000) * 30_000).astype("<i2").tofile(tmp_path / "air.raw")
     environment = alsa(
         tmp_path,
@@ -60,7 +66,15 @@ def test_a_channel_of_a_card_that_refuses_16_khz_is_named(rig, process, tmp_path
     )
     assert "studio_card" in process("devices", env=environment).stdout
     unknown = process(
-        "capture", "--device", "nope", "--stream", "card", "--state", rig.state, env=environment, status=1
+        "capture",
+        "--device",
+        "nope",
+        "--stream",
+        "card",
+        "--state",
+        rig.state,
+        env=environment,
+        status=1,
     )
     assert len(unknown.stderr.splitlines()) == 1
     assert rig.events("card") == []
@@ -77,11 +91,25 @@ def test_a_channel_of_a_card_that_refuses_16_khz_is_named(rig, process, tmp_path
 @contextmanager
 def sound_server(folder):
     """A PulseAudio of our own, whose null sink keeps real time."""
-    modules = ["module-null-sink", f"module-native-protocol-unix socket={folder}/server auth-anonymous=1"]
-    command = ["pulseaudio", "-n", "--exit-idle-time=-1", "--use-pid-file=no", "--realtime=no", "--high-priority=no"]
+    modules = [
+        "module-null-sink",
+        f"module-native-protocol-unix socket={folder}/server auth-anonymous=1",
+    ]
+    command = [
+        "pulseaudio",
+        "-n",
+        "--exit-idle-time=-1",
+        "--use-pid-file=no",
+        "--realtime=no",
+        "--high-priority=no",
+    ]
     environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "XDG_RUNTIME_DIR": str(folder)}
-    environment |= dict.fromkeys(("DBUS_SESSION_BUS_ADDRESS", "DBUS_SYSTEM_BUS_ADDRESS"), f"unix:path={folder}/no-bus")
-    with subprocess.Popen([*command, *(f"--load={module}" for module in modules)], env=environment) as server:
+    environment |= dict.fromkeys(
+        ("DBUS_SESSION_BUS_ADDRESS", "DBUS_SYSTEM_BUS_ADDRESS"), f"unix:path={folder}/no-bus"
+    )
+    with subprocess.Popen(
+        [*command, *(f"--load={module}" for module in modules)], env=environment
+    ) as server:
         try:
             wait_until((folder / "server").exists)
             yield

@@ -12,16 +12,16 @@ import zmq
 from streamspk import bundled
 from streamspk.config import Client, Config, Tcp
 from streamspk.errors import StreamspkError
-from streamspk.models.model import load_model, save_model
-from streamspk.service.addresses import find_daemon, socket_directory
-from streamspk.service.keys import read_key_pair, read_public_key
-from streamspk.service.sender import send
-from streamspk.service.sockets import doors_of, listening
+from streamspk.model.background import load_model, save_model
+from streamspk.service.client.sender import send
+from streamspk.service.protocol.addresses import find_daemon, socket_directory
+from streamspk.service.protocol.keys import read_key_pair, read_public_key
+from streamspk.service.server.sockets import doors_of, listening
 from streamspk.service.subscriber import Pruned, status, subscribe
-from streamspk.store.state import State
+from streamspk.state.directory import State
 from streamspk.units import RATE
-from tools.crash import check_turns
-from tools.rig import Rig, wait_until
+from tools.bench.crash import check_turns
+from tools.bench.rig import Rig, wait_until
 
 
 def reload(rig, **settings):
@@ -34,8 +34,12 @@ def reload(rig, **settings):
     wait_until(lambda: outcomes() > before)
 
 
-def test_one_open_stream_follows_enroll_rename_remove_and_a_new_model(own_rig, cli, conversation, tmp_path):
-    rig, state, marks = own_rig, ["--state", own_rig.state], []
+def test_one_open_stream_follows_enroll_rename_remove_and_a_new_model(
+    own_rig, cli, conversation, tmp_path
+):
+    rig = own_rig
+    state = ["--state", own_rig.state]
+    marks = []
     model = load_model()
     save_model(replace(model, centre=model.centre + np.float32(1e-4)), tmp_path / "another.npz")
     changes = [
@@ -50,13 +54,20 @@ def test_one_open_stream_follows_enroll_rename_remove_and_a_new_model(own_rig, c
             yield conversation
             heard_s = (len(marks) + 1) * len(conversation) / RATE
             wait_until(lambda: rig.total("streamspk_audio_seconds_total") > heard_s - 0.01)  # noqa: B023
-            named.append({event.speaker for event in rig.events() if event.type == "turn" and event.at > since[-1]})
+            named.append(
+                {
+                    event.speaker
+                    for event in rig.events()
+                    if event.type == "turn" and event.at > since[-1]
+                }
+            )
             cli(*change, *state)
             marks.append(status(rig.address).recogniser)
             since.append(heard_s)
         yield conversation
 
-    named, since = [], [0]
+    named = []
+    since = [0]
     send(rig.address, "long", programme(), live=True)
     run = rig.events()
     named.append({event.speaker for event in run if event.type == "turn" and event.at > since[-1]})
@@ -70,12 +81,16 @@ def test_one_open_stream_follows_enroll_rename_remove_and_a_new_model(own_rig, c
     assert marks[-1] != marks[0]
     check_turns(run)
     assert [event.seq for event in run] == list(range(1, len(run) + 1))
-    stored = (rig.state / "streamspk.db").read_bytes() + (rig.state / "streamspk.db-wal").read_bytes()
+    stored = (rig.state / "streamspk.db").read_bytes() + (
+        rig.state / "streamspk.db-wal"
+    ).read_bytes()
     assert b"Adalberta" not in stored
     assert b'"Ada"' not in stored
     with State(rig.state) as opened:
         query = "SELECT count(*) FROM voices WHERE id NOT IN (SELECT voice_id FROM voiceprints)"
-        assert opened.db.execute(query).fetchone()[0] >= 1  # her voice went on speaking, and stays erased
+        assert (
+            opened.db.execute(query).fetchone()[0] >= 1
+        )  # her voice went on speaking, and stays erased
 
 
 def test_reloads_limits_timeouts_and_retention(own_rig, bare, cli):
@@ -90,7 +105,11 @@ def test_reloads_limits_timeouts_and_retention(own_rig, bare, cli):
     assert bare(rig).ask("open", stream="second")["code"] == "too_many"
     assert silent.reply()["reason"] == "timeout"
     assert rig.total("streamspk_config_current") == 0
-    wait_until(lambda: status(rig.address).totals.get('streamspk_feed_silence_seconds{stream="silent"}', 0) > 1)
+    wait_until(
+        lambda: (
+            status(rig.address).totals.get('streamspk_feed_silence_seconds{stream="silent"}', 0) > 1
+        )
+    )
 
     def stalling_pipe():
         yield np.zeros(RATE)
@@ -98,7 +117,11 @@ def test_reloads_limits_timeouts_and_retention(own_rig, bare, cli):
         yield np.zeros(2 * RATE)
 
     last_seq = send(rig.address, "pipe", stalling_pipe()).last_seq
-    ends = [(event.reason, event.duration) for event in rig.events("pipe") if event.type == "stream_ended"]
+    ends = [
+        (event.reason, event.duration)
+        for event in rig.events("pipe")
+        if event.type == "stream_ended"
+    ]
     assert ends == [("timeout", 1), ("finished", 2)]
 
     reload(rig, keep_events_days=1e-9)
@@ -127,7 +150,9 @@ def test_tcp_admits_only_listed_keys_and_a_reload_revokes_one(tmp_path, cli, mon
         report = status(rig.address)
 
         def address(name):
-            client = Client(report.requests[1], tmp_path / "daemon.key", tmp_path / f"{name}.key_secret")
+            client = Client(
+                report.requests[1], tmp_path / "daemon.key", tmp_path / f"{name}.key_secret"
+            )
             return find_daemon(None, Config(client=client))
 
         def subscriber(name):
@@ -135,18 +160,26 @@ def test_tcp_admits_only_listed_keys_and_a_reload_revokes_one(tmp_path, cli, mon
             if name:
                 keys = read_key_pair(tmp_path / f"{name}.key_secret")
                 socket.curve_serverkey = read_public_key(tmp_path / "daemon.key")
-                socket.curve_publickey, socket.curve_secretkey = keys.public, keys.secret
+                socket.curve_publickey = keys.public
+                socket.curve_secretkey = keys.secret
             socket.connect(report.events[1])
             socket.subscribe("")
             return socket
 
-        with subscriber("stranger") as stranger, subscriber(None) as keyless, subscriber("studio") as studio:
+        with (
+            subscriber("stranger") as stranger,
+            subscriber(None) as keyless,
+            subscriber("studio") as studio,
+        ):
             assert json.loads(studio.recv_multipart()[1])["type"] == "heartbeat"
             assert send(address("studio"), "remote", [np.zeros(RATE)]).samples == RATE
             with pytest.raises(StreamspkError, match="refuses this key"):
                 status(address("stranger"))
-            with monkeypatch.context() as patch, pytest.raises(StreamspkError, match="no handshake"):
-                patch.setattr("streamspk.service.link.START_GRACE_S", 0.5)
+            with (
+                monkeypatch.context() as patch,
+                pytest.raises(StreamspkError, match="no handshake"),
+            ):
+                patch.setattr("streamspk.service.client.link.START_GRACE_S", 0.5)
                 status(find_daemon(None, Config(), report.requests[1]))
             assert (stranger.poll(0), keyless.poll(0)) == (0, 0)
 
@@ -161,7 +194,9 @@ def test_tcp_admits_only_listed_keys_and_a_reload_revokes_one(tmp_path, cli, mon
     assert not socket_directory(rig.state).exists()
 
 
-@pytest.mark.parametrize("tcp", [Tcp(requests="0.0.0.0:5570"), Tcp(events="tcp://*:5571"), Tcp(events="[::]:1")])
+@pytest.mark.parametrize(
+    "tcp", [Tcp(requests="0.0.0.0:5570"), Tcp(events="tcp://*:5571"), Tcp(events="[::]:1")]
+)
 def test_settings_for_tcp_beyond_loopback_need_keys(tcp):
     with pytest.raises(StreamspkError, match="beyond loopback"):
         doors_of(tcp)
@@ -170,4 +205,6 @@ def test_settings_for_tcp_beyond_loopback_need_keys(tcp):
 def test_a_shared_state_shares_its_sockets_with_its_group(tmp_path):
     tmp_path.chmod(0o2770)
     with listening(tmp_path, doors_of(Tcp())):
-        assert {stat.S_IMODE(path.stat().st_mode) for path in socket_directory(tmp_path).glob("*.sock")} == {0o660}
+        assert {
+            stat.S_IMODE(path.stat().st_mode) for path in socket_directory(tmp_path).glob("*.sock")
+        } == {0o660}

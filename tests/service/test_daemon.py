@@ -7,13 +7,13 @@ import numpy as np
 
 from streamspk import events
 from streamspk.config import Config
-from streamspk.service.daemon import Daemon
-from streamspk.service.metrics import Metrics
-from streamspk.service.sockets import Doors, listening
+from streamspk.diarization.decisions import Naming, OpenTurn, TurnStart
+from streamspk.diarization.online import Engine
+from streamspk.service.server.daemon import Daemon
+from streamspk.service.server.metrics import Metrics
+from streamspk.service.server.sockets import Doors, listening
+from streamspk.state.directory import State
 from streamspk.store import journal
-from streamspk.store.state import State
-from streamspk.tracking.decisions import Change, Identity, Naming
-from streamspk.tracking.engine import Engine
 from streamspk.units import RATE
 
 
@@ -21,7 +21,9 @@ from streamspk.units import RATE
 def stepping(state, bare):
     with listening(state.path, Doors()) as sockets:
         daemon = Daemon(state, sockets, Metrics(), Config())
-        address = SimpleNamespace(address=SimpleNamespace(endpoint=sockets.endpoints[sockets.requests][0]))
+        address = SimpleNamespace(
+            address=SimpleNamespace(endpoint=sockets.endpoints[sockets.requests][0])
+        )
 
         def reply(client):
             while True:
@@ -41,9 +43,12 @@ def stepping(state, bare):
 
 def test_a_fault_in_one_engine_ends_only_its_stream(state, bare, monkeypatch):
     push = Engine.push
-    monkeypatch.setattr(Engine, "push", lambda self, samples: 1 / 0 if len(samples) == 7 else push(self, samples))
+    monkeypatch.setattr(
+        Engine, "push", lambda self, samples: 1 / 0 if len(samples) == 7 else push(self, samples)
+    )
     with stepping(state, bare) as (_, opened, reply):
-        unlucky, other = opened("unlucky"), opened("other")
+        unlucky = opened("unlucky")
+        other = opened("other")
         unlucky.send("audio", np.zeros(7, np.float32), stream="unlucky", position=0)
         assert reply(unlucky)["reason"] == "error"
         other.send("audio", np.zeros(RATE, np.float32), stream="other", position=0)
@@ -52,7 +57,10 @@ def test_a_fault_in_one_engine_ends_only_its_stream(state, bare, monkeypatch):
 
 
 def test_a_score_that_is_not_a_number_is_never_stored(state, bare, monkeypatch):
-    decisions = [Change(9, 1, 0), Identity(9, 1, 0, 1, Naming(None, None, 0.5, float("nan"), ()))]
+    decisions = [
+        TurnStart(9, 1, 0),
+        OpenTurn(9, 1, 0, 1, Naming(None, None, 0.5, float("nan"), ())),
+    ]
     with stepping(state, bare) as (_, opened, reply):
         monkeypatch.setattr(Engine, "push", lambda *_: decisions)
         client = opened("nan")
@@ -64,10 +72,11 @@ def test_a_score_that_is_not_a_number_is_never_stored(state, bare, monkeypatch):
 
 def test_live_audio_goes_before_audio_that_came_in_bulk(state, bare, monkeypatch):
     with stepping(state, bare) as (daemon, opened, _):
-        client, pushed = opened("live"), []
+        client = opened("live")
+        pushed = []
         monkeypatch.setattr(Engine, "push", lambda _, samples: pushed.append(len(samples)) or [])
-        monkeypatch.setattr("streamspk.service.daemon._RECEIVE_S", 60)
-        monkeypatch.setattr("streamspk.service.desk._BULK_S", 0)
+        monkeypatch.setattr("streamspk.service.server.daemon._RECEIVE_S", 60)
+        monkeypatch.setattr("streamspk.service.server.sessions._BULK_S", 0)
         for name in ("first", "second"):
             client.send("open", stream=name)
             client.send("audio", np.zeros(8 * RATE, np.float32), stream=name, position=0)

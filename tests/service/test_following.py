@@ -10,10 +10,10 @@ import av
 import pytest
 
 from streamspk import bundled
-from streamspk.service.sender import send
+from streamspk.service.client.sender import send
 from streamspk.units import RATE
-from tools.crash import check_turns, content
-from tools.rig import wait_until
+from tools.bench.crash import check_turns, content
+from tools.bench.rig import wait_until
 
 
 @contextmanager
@@ -44,19 +44,25 @@ def encode(target, samples, kind, codec, **options):
     with av.open(target, "w", kind, container_options=options) as out:
         track = out.add_stream(codec, RATE, layout="mono", bit_rate=48_000)
         frame = av.AudioFrame.from_ndarray(samples[None], "fltp", "mono")
-        frame.sample_rate, frame.pts = RATE, 0
+        frame.sample_rate = RATE
+        frame.pts = 0
         out.mux([*track.encode(frame), *track.encode(None)])
 
 
 def test_icecast_is_followed_through_a_broken_connection(rig, conversation):
-    mp3, stop = io.BytesIO(), threading.Event()
+    mp3 = io.BytesIO()
+    stop = threading.Event()
     encode(mp3, conversation[: 18 * RATE], "mp3", "libmp3lame", write_xing="0", id3v2_version="0")
     on_air = (200, {"Content-Type": "audio/mpeg", "icy-name": "Radio"}, mp3.getvalue())
     answers = iter([on_air, (503, {}, b""), on_air])
     with server(lambda _: next(answers, (404, {}, b""))) as host, ThreadPoolExecutor() as pool:
-        sender = pool.submit(send, rig.address, "icecast", f"http://user:secret@{host}/live?key=secret", stop=stop)
+        sender = pool.submit(
+            send, rig.address, "icecast", f"http://user:secret@{host}/live?key=secret", stop=stop
+        )
         try:
-            wait_until(lambda: sender.done() or any(event.at > 30 for event in rig.events("icecast")))
+            wait_until(
+                lambda: sender.done() or any(event.at > 30 for event in rig.events("icecast"))
+            )
         finally:
             stop.set()
         sender.result()
@@ -71,16 +77,33 @@ def test_icecast_is_followed_through_a_broken_connection(rig, conversation):
     assert all(turn.start_time for turn in named)
 
 
-@pytest.mark.parametrize(("resumed", "gaps"), [((1, 2, 3), []), ((5, 6, 7), [4])], ids=["overlap", "hole"])
-def test_hls_goes_on_where_it_left_off_and_ends_with_its_playlist(rig, conversation, tmp_path, resumed, gaps):
-    encode(str(tmp_path / "all.m3u8"), conversation[: 20 * RATE], "hls", "aac", hls_time="2", hls_list_size="0")
+@pytest.mark.parametrize(
+    ("resumed", "gaps"), [((1, 2, 3), []), ((5, 6, 7), [4])], ids=["overlap", "hole"]
+)
+def test_hls_goes_on_where_it_left_off_and_ends_with_its_playlist(
+    rig, conversation, tmp_path, resumed, gaps
+):
+    encode(
+        str(tmp_path / "all.m3u8"),
+        conversation[: 20 * RATE],
+        "hls",
+        "aac",
+        hls_time="2",
+        hls_list_size="0",
+    )
 
     def playlist(numbers, end=""):
         head = f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXT-X-MEDIA-SEQUENCE:{numbers[0]}\n"
-        return 200, {}, (head + "".join(f"#EXTINF:0.1,\nall{n}.ts\n" for n in numbers) + end).encode()
+        return (
+            200,
+            {},
+            (head + "".join(f"#EXTINF:0.1,\nall{n}.ts\n" for n in numbers) + end).encode(),
+        )
 
-    gone, finished = (503, {}, b""), playlist(resumed, "#EXT-X-ENDLIST\n")
-    playlists, fetched = [playlist((0, 1, 2)), gone, gone, playlist(resumed)], []
+    gone = (503, {}, b"")
+    finished = playlist(resumed, "#EXT-X-ENDLIST\n")
+    playlists = [playlist((0, 1, 2)), gone, gone, playlist(resumed)]
+    fetched = []
 
     def answer(path):
         if path.endswith(".m3u8"):
@@ -100,7 +123,9 @@ def test_a_url_of_a_file_is_sent_once(rig, cli):
     file = (200, {"Content-Length": len(body)}, body)
     with server(lambda path: file if path == "/a.opus" else (404, {}, b"")) as host:
         send(rig.address, "by-url", f"http://{host}/a.opus")
-        missing = cli("send", f"http://{host}/b.opus", "--stream", "by-url", "--state", rig.state, status=1)
+        missing = cli(
+            "send", f"http://{host}/b.opus", "--stream", "by-url", "--state", rig.state, status=1
+        )
     send(rig.address, "by-file", bundled.ADA)
     assert content(rig.events("by-url"))[1:] == content(rig.events("by-file"))[1:]
     assert "404" in missing.stderr

@@ -14,7 +14,7 @@ import pytest
 import yaml
 
 from streamspk.service.subscriber import status
-from tools.rig import wait_until
+from tools.bench.rig import wait_until
 
 ROOT = Path(__file__).parents[2]
 PROMETHEUS = ROOT / "config/prometheus"
@@ -32,7 +32,9 @@ def run(program, *arguments, **options):
 def shipped_queries():
     (group,) = yaml.safe_load((PROMETHEUS / "streamspk.rules.yml").read_text())["groups"]
     panels = json.loads((ROOT / "config/grafana/streamspk.json").read_text())["panels"]
-    queries = [rule["expr"] for rule in group["rules"]] + [t["expr"] for panel in panels for t in panel["targets"]]
+    queries = [rule["expr"] for rule in group["rules"]] + [
+        t["expr"] for panel in panels for t in panel["targets"]
+    ]
     return [query.replace("$instance", ".*").replace("$__rate_interval", "1m") for query in queries]
 
 
@@ -41,7 +43,9 @@ def test_the_metrics_are_clean_and_documented(rig):
     assert run("promtool", "check", "metrics", input=text) == ""
     assert "Ada" not in text
     manual = (ROOT / "docs/operating.md").read_text()
-    assert [name for name in re.findall(r"# TYPE streamspk_(\w+)", text) if f"`{name}" not in manual] == []
+    assert [
+        name for name in re.findall(r"# TYPE streamspk_(\w+)", text) if f"`{name}" not in manual
+    ] == []
 
 
 def test_the_alerts_fire_and_clear():
@@ -52,22 +56,29 @@ def test_prometheus_scrapes_every_metric_that_a_query_names(rig, tmp_path):
     run("prometheus", "--version")
     shutil.copy(PROMETHEUS / "streamspk.rules.yml", tmp_path)
     target = urllib.parse.urlsplit(status(rig.address).metrics).netloc
-    settings = (PROMETHEUS / "prometheus.yml").read_text().replace("127.0.0.1:10470", target).replace("15s", "200ms")
+    settings = (
+        (PROMETHEUS / "prometheus.yml")
+        .read_text()
+        .replace("127.0.0.1:10470", target)
+        .replace("15s", "200ms")
+    )
     (tmp_path / "prometheus.yml").write_text(settings)
     log = tmp_path / "log"
     command = ["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
     with (
         log.open("w") as stderr,
-        subprocess.Popen([*command, "--web.listen-address=127.0.0.1:0"], cwd=tmp_path, stderr=stderr) as server,
+        subprocess.Popen(
+            [*command, "--web.listen-address=127.0.0.1:0"], cwd=tmp_path, stderr=stderr
+        ) as server,
     ):
         try:
             wait_until(lambda: "ready to receive" in log.read_text())
             address = re.search(r'msg="Listening on" address=(\S+)', log.read_text())[1]
 
             def query(text):
-                return json.load(get(f"http://{address}/api/v1/query?query={urllib.parse.quote(text)}"))["data"][
-                    "result"
-                ]
+                return json.load(
+                    get(f"http://{address}/api/v1/query?query={urllib.parse.quote(text)}")
+                )["data"]["result"]
 
             wait_until(lambda: query("streamspk_store_up == 1"))
             for shipped in shipped_queries():
@@ -84,7 +95,9 @@ def test_the_units_verify_and_are_hardened():
     assert len(units) == 3
     assert "streamspk" not in run("systemd-analyze", "verify", *units)
     for unit in units:
-        assert "exposure" in run("systemd-analyze", "security", "--offline=true", "--threshold=25", unit)
+        assert "exposure" in run(
+            "systemd-analyze", "security", "--offline=true", "--threshold=25", unit
+        )
 
 
 def test_the_users_and_folders_that_the_units_need_are_made(tmp_path):
@@ -98,13 +111,14 @@ def test_the_users_and_folders_that_the_units_need_are_made(tmp_path):
     assert (tmp_path / "var/lib/streamspk").stat().st_mode & 0o7777 == 0o2770
     assert (tmp_path / "etc/streamspk/streamspk.yaml").read_text() == "state: /var/lib/streamspk\n"
     for unit in (ROOT / "systemd").glob("*.service"):
-        assert re.search(r"^User=(.*)", unit.read_text(), re.M)[1] + ":" in (tmp_path / "etc/passwd").read_text()
+        assert (
+            re.search(r"^User=(.*)", unit.read_text(), re.M)[1] + ":"
+            in (tmp_path / "etc/passwd").read_text()
+        )
 
 
 def test_log_lines_carry_their_priority_in_the_journal(tmp_path):
-    code = (
-        "import logging; from streamspk.service import systemd; systemd.log_to_stderr('info'); logging.error('a\\nb')"
-    )
+    code = "import logging; from streamspk.service import systemd; systemd.log_to_stderr('info'); logging.error('a\\nb')"
     with (tmp_path / "journal").open("w") as journal:
         found = os.fstat(journal.fileno())
         environment = os.environ | {"JOURNAL_STREAM": f"{found.st_dev}:{found.st_ino}"}

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 import soundfile
 
-from streamspk.service import wire
+from streamspk.service.protocol import wire
 from streamspk.units import RATE
 
 PAGE = (Path(__file__).parents[2] / "docs/protocol.md").read_text()
@@ -21,7 +21,8 @@ def test_the_page_s_clients_work_without_the_package(rig, conversation, tmp_path
         subprocess.run(
             [sys.executable, "-c", f"import sys; sys.modules['streamspk'] = None\n{code}"],
             cwd=tmp_path,
-            env=os.environ | {"STREAMSPK_STATE": rig.address.endpoint.removeprefix("ipc://").rpartition("/")[0]},
+            env=os.environ
+            | {"STREAMSPK_STATE": rig.address.endpoint.removeprefix("ipc://").rpartition("/")[0]},
             stdout=subprocess.PIPE,
             text=True,
             check=True,
@@ -30,12 +31,18 @@ def test_the_page_s_clients_work_without_the_package(rig, conversation, tmp_path
     )
     run = rig.events("studio")
     assert producer == f"stored up to seq {run[-1].seq}\n"
-    assert subscriber.splitlines() == [f"{e.label} {e.start} {e.end}" for e in run if e.type == "turn"]
+    assert subscriber.splitlines() == [
+        f"{e.label} {e.start} {e.end}" for e in run if e.type == "turn"
+    ]
     assert {"Ada", "Ben"} <= set(subscriber.split())
 
 
 def test_the_page_names_every_message_field_and_error():
-    kinds = [kind for kind in (*wire.Request.__args__, *wire.Reply.__args__) if kind is not wire.Report]
+    kinds = [
+        kind
+        for kind in (*wire.Request.__args__, *wire.Reply.__args__)
+        if kind is not wire.StatusReport
+    ]
     words = {field.name for kind in kinds for field in msgspec.structs.fields(kind)}
     words |= {kind.__struct_config__.tag for kind in kinds} | set(wire.CODES)
     assert [word for word in words if f"`{word}`" not in PAGE] == []

@@ -13,14 +13,14 @@ import numpy as np
 import pytest
 
 from streamspk import bundled
-from streamspk.service.checkpoint import Checkpoint
-from streamspk.service.ledger import Ledger
-from streamspk.service.sender import send
-from streamspk.service.stream import Started, Stream, engine_kind
+from streamspk.service.client.sender import send
+from streamspk.service.server.checkpoint import Checkpoint
+from streamspk.service.server.event_writer import EventWriter
+from streamspk.service.server.session import Session, Started, engine_kind
 from streamspk.service.subscriber import status, subscribe
 from streamspk.units import RATE
-from tools import crash
-from tools.rig import wait_until
+from tools.bench import crash
+from tools.bench.rig import wait_until
 
 
 def test_kills_lose_and_double_nothing(own_rig):
@@ -29,8 +29,9 @@ def test_kills_lose_and_double_nothing(own_rig):
 
 def through_crashes(state, audio, name, repeatable, crashes):
     """The events of a run whose daemon dies after each of the given positions."""
-    roster, ledger = state.roster(), Ledger(state)
-    stream = Stream(Checkpoint(name, name, False, repeatable, engine_kind(roster)), roster)
+    roster = state.roster()
+    ledger = EventWriter(state)
+    stream = Session(Checkpoint(name, name, False, repeatable, engine_kind(roster)), roster)
     stream.notes.append(Started("audio"))
     stored = []
     for until in (*crashes, None):
@@ -42,15 +43,19 @@ def through_crashes(state, audio, name, repeatable, crashes):
         stored += [event for event, _ in ledger.commit([stream], roster, state.revision())]
         if until:
             (checkpoint,) = ledger.unfinished_runs()
-            stream = Stream(checkpoint, roster)
+            stream = Session(checkpoint, roster)
     return stored
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_crash_anywhere_keeps_a_file_s_events_and_a_live_run_s_order(enrolled, conversation, seed):
+def test_a_crash_anywhere_keeps_a_file_s_events_and_a_live_run_s_order(
+    enrolled, conversation, seed
+):
     crashes = np.random.default_rng(seed).integers(1, len(conversation), 4).tolist()
     unbroken = through_crashes(enrolled, conversation, "unbroken", True, [])
-    assert crash.content(through_crashes(enrolled, conversation, "file", True, crashes)) == crash.content(unbroken)
+    assert crash.content(
+        through_crashes(enrolled, conversation, "file", True, crashes)
+    ) == crash.content(unbroken)
     live = through_crashes(enrolled, conversation, "live", False, sorted(crashes))
     crash.check_turns(live)
     spoken_s = [sum(e.end - e.start for e in run if e.type == "turn") for run in (unbroken, live)]
@@ -60,7 +65,9 @@ def test_a_crash_anywhere_keeps_a_file_s_events_and_a_live_run_s_order(enrolled,
 def test_no_label_is_used_again_after_a_crash(state, conversation):
     run = through_crashes(state, conversation, "live", False, [25 * RATE])
     turns = [event for event in run if event.type == "turn"]
-    before, after = ({turn.label for turn in turns if (turn.at <= 25) == early} for early in (True, False))
+    before, after = (
+        {turn.label for turn in turns if (turn.at <= 25) == early} for early in (True, False)
+    )
     assert before
     assert after
     assert not before & after
@@ -68,7 +75,7 @@ def test_no_label_is_used_again_after_a_crash(state, conversation):
 
 def test_a_checkpoint_holds_no_name(enrolled, conversation):
     roster = enrolled.roster()
-    stream = Stream(Checkpoint("s", "r", True, False, engine_kind(roster)), roster)
+    stream = Session(Checkpoint("s", "r", True, False, engine_kind(roster)), roster)
     named = 0
     for position in range(0, 20 * RATE, RATE):
         stream.inbox.add_audio(position, conversation[position : position + RATE], 1.0)
@@ -79,7 +86,8 @@ def test_a_checkpoint_holds_no_name(enrolled, conversation):
 
 
 def test_a_stop_flushes_the_open_turn_and_a_long_absence_is_a_gap(own_rig, conversation):
-    rig, pieces = own_rig, queue.Queue()
+    rig = own_rig
+    pieces = queue.Queue()
     with ThreadPoolExecutor() as pool:
         source = (piece for (piece,) in iter(pieces.get, None))
         sender = pool.submit(send, replace(rig.address, buffer_s=0.3), "live", source, live=True)
@@ -104,7 +112,8 @@ def test_a_stop_flushes_the_open_turn_and_a_long_absence_is_a_gap(own_rig, conve
 
 
 def test_a_full_disk_holds_everything_back_until_there_is_space(own_rig, bare, cli, conversation):
-    rig, client = own_rig, bare(own_rig)
+    rig = own_rig
+    client = bare(own_rig)
     send(rig.address, "before", bundled.CONVERSATION)
     client.ask("open", stream="open")
     latest = rig.total("streamspk_journal_latest_seq")
@@ -121,7 +130,10 @@ def test_a_full_disk_holds_everything_back_until_there_is_space(own_rig, bare, c
             assert "cannot store" in cli("status", "--state", rig.state, status=1).stdout
             assert rig.log.read_text().count("cannot store") == 1
             assert len(rig.events()) == latest
-            assert sum(v for k, v in status(rig.address).totals.items() if "events_total" in k) == latest
+            assert (
+                sum(v for k, v in status(rig.address).totals.items() if "events_total" in k)
+                == latest
+            )
             assert not sender.done()
             assert not client.socket.poll(0)
         finally:

@@ -16,11 +16,11 @@ import zmq
 
 from streamspk import bundled
 from streamspk.errors import StreamspkError
-from streamspk.service.sender import send
+from streamspk.service.client.sender import send
 from streamspk.service.subscriber import subscribe
 from streamspk.units import RATE
-from tools.crash import check_turns, content
-from tools.rig import STREAMSPK, wait_until
+from tools.bench.crash import check_turns, content
+from tools.bench.rig import STREAMSPK, wait_until
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs/events.schema.json").read_text())
 
@@ -30,11 +30,17 @@ def test_two_sends_and_a_listen_name_the_hosts(rig):
     first = str(int(rig.total("streamspk_journal_latest_seq")) + 1)
     named_s = rig.total('streamspk_turn_seconds_total{naming="named"}')
     only = ["--stream", "one", "--stream", "two"]
-    listener = subprocess.Popen([*STREAMSPK, "listen", "--from-seq", first, *only, *state], stdout=subprocess.PIPE)
+    listener = subprocess.Popen(
+        [*STREAMSPK, "listen", "--from-seq", first, *only, *state], stdout=subprocess.PIPE
+    )
     with listener, bundled.CONVERSATION.open("rb") as audio:
         try:
-            one = subprocess.Popen([*STREAMSPK, "send", bundled.CONVERSATION, "--stream", "one", *state])
-            two = subprocess.Popen([*STREAMSPK, "send", "-", "--stream", "two", *state], stdin=audio)
+            one = subprocess.Popen(
+                [*STREAMSPK, "send", bundled.CONVERSATION, "--stream", "one", *state]
+            )
+            two = subprocess.Popen(
+                [*STREAMSPK, "send", "-", "--stream", "two", *state], stdin=audio
+            )
             assert (one.wait(), two.wait()) == (0, 0)
             stored = rig.events("one", "two")
             heard = [json.loads(listener.stdout.readline()) for _ in stored]
@@ -49,14 +55,20 @@ def test_two_sends_and_a_listen_name_the_hosts(rig):
         check_turns(run)
         for kind in ("identity", "turn"):
             assert {event.speaker for event in run if event.type == kind} == {"Ada", "Ben", None}
-    named_s += sum(event.end - event.start for event in stored if event.type == "turn" and event.speaker)
+    named_s += sum(
+        event.end - event.start for event in stored if event.type == "turn" and event.speaker
+    )
     assert rig.total('streamspk_turn_seconds_total{naming="named"}') == pytest.approx(named_s)
 
 
 def test_live_turns_can_be_searched(rig, cli):
     run = send(rig.address, "searched", bundled.CONVERSATION).run
-    found = map(json.loads, cli("search", "Ada", "--json", "--state", rig.state).stdout.splitlines())
-    turns = [(e.start, e.end) for e in rig.events("searched") if e.type == "turn" and e.speaker == "Ada"]
+    found = map(
+        json.loads, cli("search", "Ada", "--json", "--state", rig.state).stdout.splitlines()
+    )
+    turns = [
+        (e.start, e.end) for e in rig.events("searched") if e.type == "turn" and e.speaker == "Ada"
+    ]
     starts = [hit["start"] for hit in found if hit["recording"] == f"searched/{run}"]
     assert len(set(starts) & {start for start, _ in turns}) >= 0.8 * len(turns) > 0
 
@@ -76,7 +88,9 @@ def test_listen_filters_and_is_readable_on_a_terminal(rig, cli):
         rig.state,
     ]
     found = [json.loads(line) for line in cli(*listen).stdout.splitlines()]
-    assert {(event["type"], event["stream"], event["speaker"]) for event in found} == {("turn", "filtered", "Ada")}
+    assert {(event["type"], event["stream"], event["speaker"]) for event in found} == {
+        ("turn", "filtered", "Ada")
+    }
     screen, terminal = pty.openpty()
     subprocess.run([*STREAMSPK, *listen], stdout=terminal, check=True)
     lines = os.read(screen, 4096).decode().splitlines()
@@ -122,7 +136,8 @@ def test_a_name_has_one_producer_at_a_time_and_each_use_is_a_run(rig, bare, cli)
 
 
 def test_sixteen_bit_samples_give_the_events_of_floats(rig, bare, conversation):
-    pcm, client = (conversation[: 15 * RATE] * 32767).astype("<i2"), bare(rig)
+    pcm = (conversation[: 15 * RATE] * 32767).astype("<i2")
+    client = bare(rig)
     client.ask("open", stream="s16", format="s16le", source="samples")
     for position in range(0, len(pcm), 12_345):
         client.send("audio", pcm[position : position + 12_345], stream="s16", position=position)
@@ -152,9 +167,11 @@ def test_bad_samples_end_the_stream_with_the_cause(rig):
     assert (rig.events("nan")[-1].reason, rig.events("nan")[-1].duration) == ("failed", 1)
 
 
-@pytest.mark.parametrize("command", [["send", bundled.CONVERSATION, "--stream", "s"], ["listen"], ["status"]])
+@pytest.mark.parametrize(
+    "command", [["send", bundled.CONVERSATION, "--stream", "s"], ["listen"], ["status"]]
+)
 def test_an_absent_daemon_is_one_line_and_makes_no_state(cli, tmp_path, monkeypatch, command):
-    monkeypatch.setattr("streamspk.service.link.START_GRACE_S", 0.1)
+    monkeypatch.setattr("streamspk.service.client.link.START_GRACE_S", 0.1)
     (line,) = cli(*command, "--state", tmp_path / "none", status=1).stderr.splitlines()
     assert "no daemon is running" in line
     assert not (tmp_path / "none").exists()

@@ -7,21 +7,23 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamspk import bundled
-from streamspk.service import wire
-from streamspk.service.inbox import Inbox
-from streamspk.service.sender import send
-from tools.crash import content
+from streamspk.service.client.sender import send
+from streamspk.service.protocol import wire
+from streamspk.service.server.inbox import Inbox
+from tools.bench.crash import content
 
 VALID = [
     wire.Open("s", "a.wav", "s16le", "t" * 16, True, True),
     wire.Audio("s", 16, 1.8e9),
-    wire.Gap("s", 32, "overflow"),
+    wire.GapNotice("s", 32, "overflow"),
     wire.Ping("s"),
     wire.Close("s"),
     wire.Read(1, True),
     wire.Status(),
 ]
-JUNK = st.recursive(st.none() | st.booleans() | st.integers() | st.floats() | st.text(), st.lists, max_leaves=3)
+JUNK = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(), st.lists, max_leaves=3
+)
 
 
 def mutated(rng):
@@ -55,7 +57,9 @@ def test_mutated_messages_parse_or_are_refused():
 def test_any_value_in_any_field_parses_or_is_refused(request, data):
     header = json.loads(wire.frames_of(request)[0])
     header[data.draw(st.sampled_from(sorted(header)))] = data.draw(JUNK)
-    parses_or_is_refused([json.dumps(header).encode(), *([b""] if isinstance(request, wire.Audio) else [])])
+    parses_or_is_refused(
+        [json.dumps(header).encode(), *([b""] if isinstance(request, wire.Audio) else [])]
+    )
 
 
 def test_audio_beyond_the_credit_is_refused():
@@ -66,7 +70,8 @@ def test_audio_beyond_the_credit_is_refused():
 
 
 def test_each_fault_gets_its_error_and_is_counted(rig, bare):
-    client, second = bare(rig), np.zeros(16_000, np.float32)
+    client = bare(rig)
+    second = np.zeros(16_000, np.float32)
     assert client.ask("open", stream="faulty")["type"] == "opened"
     client.send("audio", second, stream="faulty", position=0)
     faults = [
@@ -96,7 +101,8 @@ def test_each_fault_gets_its_error_and_is_counted(rig, bare):
 
 
 def test_garbage_disturbs_no_other_stream(rig, bare, conversation):
-    rng, client = random.Random(1), bare(rig)
+    rng = random.Random(1)
+    client = bare(rig)
 
     def with_garbage():
         for piece in np.array_split(conversation, 40):

@@ -1,7 +1,7 @@
 from datetime import UTC, datetime
 
 from streamspk import events
-from streamspk.service.replay import read_batch
+from streamspk.service.server.replay import read_batch
 from streamspk.store import journal
 
 
@@ -22,7 +22,9 @@ def add(db, stored=0, speaker=None, candidates=()):
         llr=1,
         candidates=tuple(events.Candidate(name, 0.5) for _, name in candidates),
     )
-    journal.append(db, event, journal.Mentions(4, speaker_id, tuple(number for number, _ in candidates)))
+    journal.append(
+        db, event, journal.Mentions(4, speaker_id, tuple(number for number, _ in candidates))
+    )
 
 
 def stored(db):
@@ -47,12 +49,20 @@ def test_a_clock_that_jumped_back_leaves_no_hole(state):
 
 
 def test_a_scrub_takes_every_name_of_one_speaker_and_nobody_else(state):
-    bob, robert, ann = (1, "Bob"), (1, "Robert"), (11, "Ann")
+    bob = (1, "Bob")
+    robert = (1, "Robert")
+    ann = (11, "Ann")
     add(state.db, speaker=bob, candidates=[bob, ann])
     add(state.db, speaker=ann, candidates=[ann, robert])
     add(state.db, speaker=ann, candidates=[ann])
     assert journal.scrub(state.db, 1) == 2
-    found = [(e.seq, e.speaker, e.label, [c.speaker for c in e.candidates]) for e in stored(state.db)]
-    assert found == [(1, None, "unknown-4", ["Ann"]), (2, "Ann", "Ann", ["Ann"]), (3, "Ann", "Ann", ["Ann"])]
+    found = [
+        (e.seq, e.speaker, e.label, [c.speaker for c in e.candidates]) for e in stored(state.db)
+    ]
+    assert found == [
+        (1, None, "unknown-4", ["Ann"]),
+        (2, "Ann", "Ann", ["Ann"]),
+        (3, "Ann", "Ann", ["Ann"]),
+    ]
     assert journal.scrub(state.db, 11) == 3
     assert not any(event.speaker or event.candidates for event in stored(state.db))

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from streamspk.asm.hmm import Asm
 from streamspk.errors import StreamspkError
-from streamspk.models.asm import Asm
 from streamspk.training.asm import AsmSettings, train_asm
 
 # Three units of two states. Each unit is followed by the next one nine times in ten.
@@ -25,7 +25,9 @@ def test_training_recovers_the_units_their_order_and_their_durations():
     np.testing.assert_allclose(asm.means[order, 0], MEANS, atol=0.2)
     assert list(order % 2) == [0, 1] * 3
     np.testing.assert_allclose(asm.transitions, 0.8, atol=0.04)
-    np.testing.assert_allclose(asm.bigram[order[::2] // 2, np.roll(order[::2] // 2, -1)], 0.9, atol=0.06)
+    np.testing.assert_allclose(
+        asm.bigram[order[::2] // 2, np.roll(order[::2] // 2, -1)], 0.9, atol=0.06
+    )
     likelihoods = [float(line.split()[-3]) for line in lines[1:]]
     assert likelihoods == sorted(likelihoods)
 

@@ -9,7 +9,16 @@ from streamspk.training.recipe import load_recipe
 
 @pytest.fixture
 def folder(tmp_path):
-    for name in ("a/1.wav", "a/2.wav", "a/x/3.wav", "a/4.wav", "b/1.wav", "b/2.wav", "b/3.wav", "loose.wav"):
+    for name in (
+        "a/1.wav",
+        "a/2.wav",
+        "a/x/3.wav",
+        "a/4.wav",
+        "b/1.wav",
+        "b/2.wav",
+        "b/3.wav",
+        "loose.wav",
+    ):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         soundfile.write(tmp_path / name, np.random.default_rng(0).normal(0, 0.1, 32_000), 16_000)
     return tmp_path
@@ -25,7 +34,9 @@ def test_a_limit_takes_two_sessions_of_everyone_first_and_a_bad_file_is_left_out
     speakers = files_by_speaker([folder])
     with Corpus() as corpus:
         corpus.read(speakers, CorpusSettings(hours=11.9 / 3600), np.random.default_rng(0), print)
-        assert sorted(np.unique([piece.speaker for piece in list(corpus)[:5]], return_counts=True)[1]) == [1, 2, 2]
+        assert sorted(
+            np.unique([piece.speaker for piece in list(corpus)[:5]], return_counts=True)[1]
+        ) == [1, 2, 2]
         assert corpus.seconds == 12
         assert [piece.samples.std() for piece in corpus] == pytest.approx([0.05] * 6, rel=0.01)
     assert "broken.wav" in caplog.text

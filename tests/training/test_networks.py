@@ -5,17 +5,17 @@ import pytest
 
 from streamspk import bundled
 from streamspk.audio.media import read_audio
-from streamspk.frontend.channels import Maths
-from streamspk.frontend.detector import CHANGE_LAG, DetectorStream
-from streamspk.frontend.layers import context_frames, network_input
-from streamspk.frontend.level import Level
-from streamspk.frontend.spectrum import BLOCK_SAMPLES, spectrum_of
-from streamspk.models.model import load_model
-from streamspk.models.network import NetworkStream
-from streamspk.tracking.cells import CHANGE, SPEECH, whole_clip
-from streamspk.training import network_settings
+from streamspk.features.filterbank import BLOCK_SAMPLES, band_powers_of
+from streamspk.features.level import Level
+from streamspk.features.simulated_channels import ArrayBackend
+from streamspk.model.background import load_model
+from streamspk.model.extractor import CHANGE, SPEECH, whole_clip
+from streamspk.nets.embedding import EmbeddingStream
+from streamspk.nets.layers import context_frames, network_input
+from streamspk.nets.segmentation import CHANGE_LAG, SegmentationStream
 from streamspk.training.augment import Augmenter
-from streamspk.training.conversations import Speech, simulate
+from streamspk.training.nets import settings
+from streamspk.training.nets.conversations import Speech, simulate
 from streamspk.training.pools import as_hops, pool_of
 
 
@@ -30,8 +30,12 @@ def torch():
 
 
 def test_the_labels_of_simulated_conversations_are_what_the_built_in_detector_hears(clips):
-    speech = Speech(pool_of(Maths(), map(as_hops, clips)), np.arange(3), [np.zeros(1, np.int64)] * 3)
-    batch = simulate(speech, Augmenter(Maths(), {}, np.random.default_rng(0), rooms=4), 12, 1600)
+    speech = Speech(
+        pool_of(ArrayBackend(), map(as_hops, clips)), np.arange(3), [np.zeros(1, np.int64)] * 3
+    )
+    batch = simulate(
+        speech, Augmenter(ArrayBackend(), {}, np.random.default_rng(0), rooms=4), 12, 1600
+    )
     odds = np.array([whole_clip(load_model(), audio).odds for audio in batch.audio])
     assert ((odds[..., SPEECH] > 0) == (batch.speech > 0.5)).mean() > 0.85
     at_changes = odds[:, CHANGE_LAG - 1 :, CHANGE][batch.change[:, : 1 - CHANGE_LAG] > 0]
@@ -39,30 +43,45 @@ def test_the_labels_of_simulated_conversations_are_what_the_built_in_detector_he
 
 
 def test_what_is_trained_is_what_streams(torch, clips):
-    from streamspk.training.torch_layers import Frontend
-    from streamspk.training.torch_models import TorchDetector, TorchNetwork
+    from streamspk.training.nets.torch_layers import Frontend
+    from streamspk.training.nets.torch_models import TorchDetector, TorchNetwork
 
-    audio = np.append(clips[0][: 12 * BLOCK_SAMPLES - 1], np.float32(0))  # training's filters are circular
-    inputs, frontend = network_input(Level().push(spectrum_of(audio))), Frontend("cpu")
-    theirs = network_input(frontend.log_bands(frontend.powers(torch.tensor(audio)[None]), torch.zeros(1, 1)))
+    audio = np.append(
+        clips[0][: 12 * BLOCK_SAMPLES - 1], np.float32(0)
+    )  # training's filters are circular
+    inputs = network_input(Level().push(band_powers_of(audio)))
+    frontend = Frontend("cpu")
+    theirs = network_input(
+        frontend.log_bands(frontend.powers(torch.tensor(audio)[None]), torch.zeros(1, 1))
+    )
     assert np.abs(theirs[0].numpy() - inputs).mean() < 0.01
     torch.manual_seed(0)
-    shapes = network_settings.VOICE_SHAPES
-    voice, detector = TorchNetwork(shapes, 8, 2, 0).eval(), TorchDetector(network_settings.DETECTOR_SHAPES, 16).eval()
+    shapes = settings.VOICE_SHAPES
+    voice = TorchNetwork(shapes, 8, 2, 0).eval()
+    detector = TorchDetector(settings.DETECTOR_SHAPES, 16).eval()
     with torch.no_grad():
         last_cell = voice(torch.tensor(inputs[None, -16 - context_frames(shapes) :]))[0].sum(0)
         last_odds = detector(torch.tensor(inputs[None]))[0, -1]
-    np.testing.assert_allclose(NetworkStream(voice.export()).push(inputs)[-1], last_cell, atol=2e-3)
-    np.testing.assert_allclose(DetectorStream(detector.export()).push(inputs)[-1], last_odds, atol=2e-3)
+    np.testing.assert_allclose(
+        EmbeddingStream(voice.export()).push(inputs)[-1], last_cell, atol=2e-3
+    )
+    np.testing.assert_allclose(
+        SegmentationStream(detector.export()).push(inputs)[-1], last_odds, atol=2e-3
+    )
 
 
 def test_a_short_training_tells_its_speakers_apart(torch, clips):
-    from streamspk.training.networks import train_networks
+    from streamspk.training.nets.train import train_networks
 
     corpus = [(who, 0, clip) for who, clip in enumerate(clips)]
-    _, network = train_networks(corpus, {}, network_settings.NetworkSettings(40, 8, 2, 2, (1.0,)), 0, lambda _: None)
+    _, network = train_networks(
+        corpus, {}, settings.NetworkSettings(40, 8, 2, 2, (1.0,)), 0, lambda _: None
+    )
     halves = [clip[at * BLOCK_SAMPLES :][: 30 * BLOCK_SAMPLES] for at in (0, 40) for clip in clips]
     vectors = np.array(
-        [NetworkStream(network).push(network_input(Level().push(spectrum_of(h)))).sum(0) for h in halves]
+        [
+            EmbeddingStream(network).push(network_input(Level().push(band_powers_of(h)))).sum(0)
+            for h in halves
+        ]
     )
     assert np.linalg.norm(vectors[:3, None] - vectors[3:], axis=2).argmin(1).tolist() == [0, 1, 2]

@@ -14,7 +14,7 @@ systems:
   supervector_gaussians: 128
 backend:
   cohort: 250
-  # Fitted by tools/tune.py. The thresholds of `change` and `within` are then raised by about 0.1, and
+  # Fitted by tools/data/tune.py. The thresholds of `change` and `within` are then raised by about 0.1, and
   # `within` trusts short speech less: joining two people in one room is worse than parting one.
   # The programmes enroll nobody by telephone, so they cannot tell what `mismatch` should be across recordings.
   scales:

@@ -1,0 +1,1 @@
+"""Writes the index out as label files or as a review site."""

@@ -1,0 +1,194 @@
+"""The review site: static pages that need no server and no network."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import quote
+
+import jinja2
+
+from streamspk.archive.export.files import stems
+from streamspk.archive.export.previews import playable
+from streamspk.archive.indexing.scan import PREVIEW_SUFFIX
+from streamspk.archive.search.recurring import find_recurring
+from streamspk.atomic import write_file
+from streamspk.state.directory import State
+from streamspk.store.index_reads import NamedTurn, Recording, named_turns
+from streamspk.times import clock, local_time
+from streamspk.units import to_seconds
+
+TEMPLATES = Path(__file__).with_name("templates")
+TURNS_PER_PAGE = 5_000  # about eight hours; a live stream can run for a year
+_OUR_FILES = re.compile(
+    rf"(recording|speaker|voice)-[\d-]+\.html|[0-9a-f]+-\d+{re.escape(PREVIEW_SUFFIX)}"
+)
+_GOLDEN_ANGLE = 137.508  # hues this far apart stay distinct for as long as any can
+
+
+@dataclass(frozen=True)
+class Page:
+    """A recording, or one part of a long one. `audio` is a URL relative to the folder of pages."""
+
+    recording: Recording
+    title: str
+    file: str
+    audio: str | None
+    start: int
+    end: int
+    shares: list["Share"] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Person:
+    """A speaker or a recurring voice, who has a `file`, or a voice of one recording."""
+
+    title: str
+    colour: str
+    file: str | None = None
+    group_id: int | None = None
+    shares: list["Share"] = field(default_factory=list)
+
+    @property
+    def samples(self) -> int:
+        return sum(share.samples for share in self.shares)
+
+    @property
+    def recordings(self) -> int:
+        return len({share.page.recording.id for share in self.shares})
+
+
+@dataclass(frozen=True, slots=True)
+class Share:
+    """One person's part in one page."""
+
+    person: Person
+    page: Page
+    turns: int
+    samples: int
+    confidence: float
+    best: NamedTurn
+
+
+class Site:
+    def __init__(
+        self, state: State, out: Path, least_confidence: float, copy_audio: bool = False
+    ) -> None:
+        self._state = state
+        self._out = out
+        self._least = least_confidence
+        self._copy_audio = copy_audio
+        self._folder = out / "pages"
+        self._templates = jinja2.Environment(
+            loader=jinja2.FileSystemLoader(TEMPLATES),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+        )
+        self._templates.filters.update(clock=clock, seconds=to_seconds, local_time=local_time)
+        self._written: set[Path] = set()
+        self._speakers: dict[str, Person] = {}
+        self._recurring: dict[int, Person] = {}  # by the id of each member
+
+    def write(self, recordings: Sequence[Recording]) -> None:
+        """Writes the whole site, and deletes the pages of an earlier one that it has no more."""
+        for rank, group in enumerate(find_recurring(self._state, self._least)):
+            colour = f"oklch(0.72 0.07 {(80 + rank * _GOLDEN_ANGLE) % 360:.0f})"
+            person = Person(f"Voice {group.id}", colour, f"voice-{group.id}.html", group.id)
+            self._recurring |= {member.voice_id: person for member in group.members}
+        titles = stems(recordings)
+        pages = []
+        for recording in recordings:
+            if recording.has_turns:
+                pages += self._write_recording(recording, titles[recording.id])
+        speakers, voices = (
+            sorted(
+                (person for person in dict.fromkeys(people.values()) if person.shares),
+                key=lambda p: -p.samples,
+            )
+            for people in (self._speakers, self._recurring)
+        )
+        for person in (*speakers, *voices):
+            self._render("person.html", self._folder / str(person.file), person=person)
+        for name in ("site.css", "site.js"):
+            write_file(self._folder / name, (TEMPLATES / name).read_bytes())
+        failed = [recording for recording in recordings if recording.status == "failed"]
+        self._render(
+            "index.html",
+            self._out / "index.html",
+            pages=pages,
+            speakers=speakers,
+            voices=voices,
+            failed=failed,
+        )
+        for path in self._folder.iterdir():
+            if _OUR_FILES.fullmatch(path.name) and path not in self._written:
+                path.unlink()
+
+    def _write_recording(self, recording: Recording, title: str) -> list[Page]:
+        url = None
+        if audio := playable(recording, self._folder, self._copy_audio):
+            self._written.add(audio)
+            url = quote(os.fsencode(os.path.relpath(audio.resolve(), self._folder.resolve())))
+        turns = named_turns(self._state.db, recording, self._least)
+        parts = [
+            turns[at : at + TURNS_PER_PAGE] for at in range(0, max(len(turns), 1), TURNS_PER_PAGE)
+        ]
+        edges = [0, *(part[0].start for part in parts[1:]), max(recording.samples, 1)]
+        pages = []
+        for number, part in enumerate(parts, 1):
+            name = f"{title} (part {number})" if len(parts) > 1 else title
+            page = Page(
+                recording,
+                name,
+                f"recording-{recording.id}-{number}.html",
+                url,
+                edges[number - 1],
+                edges[number],
+            )
+            strangers: dict[int, Person] = {}
+            rows = [(turn, self._person(turn, strangers)) for turn in part]
+            lanes: dict[Person, list[NamedTurn]] = {}
+            for turn, person in rows:
+                lanes.setdefault(person, []).append(turn)
+            page.shares.extend(
+                sorted(
+                    (_share(p, page, lane) for p, lane in lanes.items()), key=lambda s: -s.samples
+                )
+            )
+            for share in page.shares:
+                share.person.shares.append(share)
+            self._render(
+                "recording.html", self._folder / page.file, page=page, rows=rows, lanes=lanes
+            )
+            pages.append(page)
+        return pages
+
+    def _person(self, turn: NamedTurn, strangers: dict[int, Person]) -> Person:
+        if turn.speaker is None:
+            if turn.voice_id in self._recurring and not turn.corrected:
+                return self._recurring[turn.voice_id]
+            if turn.voice not in strangers:
+                strangers[turn.voice] = Person(turn.label, "hsl(215 8% 62%)")
+            return strangers[turn.voice]
+        if turn.speaker not in self._speakers:
+            number = len(self._speakers)
+            colour = f"oklch(0.62 0.16 {(255 + number * _GOLDEN_ANGLE) % 360:.0f})"
+            self._speakers[turn.speaker] = Person(
+                turn.speaker, colour, f"speaker-{number + 1}.html"
+            )
+        return self._speakers[turn.speaker]
+
+    def _render(self, template: str, path: Path, **values: object) -> None:
+        write_file(path, self._templates.get_template(template).render(values))
+        self._written.add(path)
+
+
+def _share(person: Person, page: Page, turns: Sequence[NamedTurn]) -> Share:
+    samples = sum(turn.end - turn.start for turn in turns)
+    confidence = sum((turn.end - turn.start) * turn.confidence for turn in turns) / samples
+    best = max(turns, key=lambda turn: (turn.end - turn.start) * turn.membership)
+    return Share(person, page, len(turns), samples, confidence, best)

@@ -1,0 +1,1 @@
+"""Finds files and diarizes them, on this machine or on a cluster."""

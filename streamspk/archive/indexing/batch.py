@@ -1,0 +1,201 @@
+"""Indexes files and folders: decides what needs work, has it done, and stores each file as it finishes."""
+
+import os
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from streamspk.archive.indexing.pool import run_here
+from streamspk.archive.indexing.scan import (
+    Found,
+    Moves,
+    find_files,
+    is_missing,
+    is_unchanged,
+    resolved,
+)
+from streamspk.archive.indexing.work import Advance, Task
+from streamspk.scoring.roster import Roster
+from streamspk.state.directory import State
+from streamspk.store.index_files import File, Outcome, as_text, forget, place, rows_of, store
+from streamspk.store.index_names import mark_outdated, refresh_names
+from streamspk.store.index_reads import Recording, recordings
+from streamspk.times import NamePattern
+from streamspk.units import RATE
+
+_TAIL_PER_JOB = 8
+
+
+@dataclass(frozen=True)
+class Options:
+    jobs: int | None = None  # None: every core that this process may use
+    scheduler: str | None = None
+    apart: bool | None = (
+        None  # each channel by itself; None: as that file was indexed before, else mixed down
+    )
+    aired: NamePattern | None = None
+    again: bool = False
+    least_confidence: float | None = None
+    svm_changes: bool = False
+
+    def air_time(self, file: File) -> float | None:
+        return self.aired.aired(file.path) if self.aired else None
+
+
+@dataclass
+class Summary:
+    """Counts of files. `failed` and `partial` hold each path with its cause."""
+
+    indexed: int = 0
+    unchanged: int = 0
+    moved: int = 0
+    passed_over: int = 0
+    audio_s: float = 0.0
+    corrections_aside: int = 0
+    without_air_time: int = 0
+    failed: list[tuple[str, str]] = field(default_factory=list)
+    partial: list[tuple[str, str]] = field(default_factory=list)
+
+
+# Is told the tasks, then each step of the work.
+Observer = Callable[[Sequence[Task] | Advance | Outcome], object]
+
+
+def index_paths(
+    state: State,
+    paths: Sequence[Path],
+    options: Options | None = None,
+    observe: Observer = lambda _: None,
+) -> tuple[Summary, list[Recording]]:
+    """Brings the index up to date with files and folders. Also gives their rows."""
+    for path in paths:
+        path.lstat()
+    found = find_files(paths, leave_out=state.path)
+    return index_found(state, found, options or Options(), observe), rows_for(state, found.files)
+
+
+def rows_for(state: State, files: Sequence[File]) -> list[Recording]:
+    rows = [row for file in files for row in rows_of(state.db, file.path)]
+    return [row for row in rows if row.status != "passed over"]
+
+
+def index_found(state: State, found: Found, options: Options, observe: Observer) -> Summary:
+    summary = Summary(passed_over=found.passed_over, failed=list(found.unreadable))
+    mark_outdated(state)
+    # A power cut may then lose the last files stored, which the next run does again. It cannot damage the state.
+    state.db.execute("PRAGMA synchronous = NORMAL")
+    try:
+        moves = Moves(state.db)
+        current = state.recogniser().id
+        planned = (
+            _plan(state, f, f.path in found.named, moves, current, options, summary)
+            for f in found.files
+        )
+        if tasks := [task for task in planned if task]:
+            revision = state.revision()
+            roster = state.roster(options.least_confidence, options.svm_changes)
+            observe(tasks)
+            with closing(_run(roster, tasks, options)) as steps:
+                for step in steps:
+                    if isinstance(step, Outcome):
+                        _record(state, step, roster, revision, options, summary)
+                    observe(step)
+    finally:
+        state.db.execute("PRAGMA synchronous = FULL")
+    refresh_names(state)  # for speakers who were enrolled meanwhile
+    return summary
+
+
+def _plan(
+    state: State,
+    file: File,
+    named: bool,
+    moves: Moves,
+    recogniser_id: str,
+    options: Options,
+    summary: Summary,
+) -> Task | None:
+    """The work that a file needs, if any. What needs no audio is done here."""
+    rows = rows_of(state.db, file.path)
+    moved = not rows and bool(rows := list(moves.earlier_rows(file)))
+    if not rows:
+        return Task(file, bool(options.apart), named)
+    row = rows[0]
+    aired = options.air_time(file)
+    # A single file given again keeps its place in the exports.
+    file = replace(file, relative=row.relative) if named and not moved else file
+    task = Task(file, row.channel > 0 if options.apart is None else options.apart, named)
+    if not moved and not is_unchanged(file, row):
+        return task
+    if row.path and (
+        moved
+        or not file.is_as(row)
+        or as_text(file.relative) != row.relative
+        or aired not in (None, row.aired)
+    ):
+        with state.transaction() as db:
+            place(db, row.path, file, aired)
+    if options.again or row.status == "failed" or (row.status == "passed over" and named):
+        return task
+    if row.status == "passed over":
+        summary.passed_over += 1
+        return None
+    if row.recogniser != recogniser_id or (task.apart and row.channels != 1) != (row.channel > 0):
+        return task
+    summary.moved += moved
+    summary.unchanged += not moved
+    summary.without_air_time += options.aired is not None and aired is None
+    return None
+
+
+def _run(
+    roster: Roster, tasks: list[Task], options: Options
+) -> Generator[Outcome | Advance, None, None]:
+    if options.scheduler:
+        from streamspk.archive.indexing.cluster import run_on_cluster
+
+        return run_on_cluster(roster, tasks, options.scheduler)
+    jobs = options.jobs or len(os.sched_getaffinity(0))
+    # The last files go longest first, so that no core is left alone with a long one.
+    tail = -_TAIL_PER_JOB * jobs
+    return run_here(
+        roster, tasks[:tail] + sorted(tasks[tail:], key=lambda task: -task.file.size), jobs
+    )
+
+
+def _record(
+    state: State,
+    outcome: Outcome,
+    roster: Roster,
+    revision: int,
+    options: Options,
+    summary: Summary,
+) -> None:
+    aired = options.air_time(outcome.file)
+    with state.transaction() as db:
+        summary.corrections_aside += store(
+            db, outcome if aired is None else replace(outcome, aired=aired), roster, revision
+        )
+    summary.indexed += bool(outcome.heard)
+    summary.without_air_time += bool(outcome.heard) and options.aired is not None and aired is None
+    summary.audio_s += sum(heard.samples for heard in outcome.heard) / RATE
+    summary.passed_over += outcome.status == "passed over"
+    if outcome.status in ("failed", "partial"):
+        (summary.failed if outcome.status == "failed" else summary.partial).append(
+            (outcome.file.path, str(outcome.note))
+        )
+
+
+def forget_missing(state: State, folders: Sequence[Path]) -> int:
+    """Drops the recordings below these folders whose files are gone. Gives their number."""
+    below = tuple(os.fsencode(resolved(folder)).rstrip(b"/") + b"/" for folder in folders)
+    rows = [
+        row
+        for row in recordings(state.db, "path NOTNULL")
+        if row.path and row.path.startswith(below) and is_missing(row)
+    ]
+    for row in rows:
+        with state.transaction() as db:
+            forget(db, [row.id])
+    return sum(row.status != "passed over" for row in rows)

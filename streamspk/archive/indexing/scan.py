@@ -1,0 +1,146 @@
+"""Finds the files to index, and sorts out those that the index already has."""
+
+import hashlib
+import os
+import sqlite3
+import stat
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from streamspk.audio.files import has_media_suffix, walk
+from streamspk.store.index_files import File, rows_of
+from streamspk.store.index_reads import Recording, recordings
+
+PREVIEW_SUFFIX = ".preview.ogg"  # the review site's copies, which may lie among the recordings
+# What usually lies beside recordings. Any other file is opened, to see whether it holds audio.
+_NOT_MEDIA = (
+    ".txt .md .rttm .vtt .srt .eaf .textgrid .csv .tsv .json .jsonl .xml .html .css .js .pdf .doc .docx .xls .xlsx"
+    " .jpg .jpeg .png .gif .tif .tiff .md5 .log .cue .m3u .m3u8 .pls .zip .part .partial .filepart .crdownload .tmp"
+)
+_SKIPPED_SUFFIXES = (*_NOT_MEDIA.split(), PREVIEW_SUFFIX)
+_WHOLE_DIGEST_BYTES = 64 << 20
+_DIGEST_PIECES = 128
+_PIECE_BYTES = 1 << 16
+
+
+@dataclass
+class Found:
+    """`named` are the files that were given one by one: to be no recording is a failure for them alone."""
+
+    files: list[File] = field(default_factory=list)
+    named: set[str] = field(default_factory=set)
+    passed_over: int = 0
+    unreadable: list[tuple[str, str]] = field(default_factory=list)
+
+
+def resolved(path: Path) -> Path:
+    """The spelling under which the index knows a path. A link to a file keeps its own name."""
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
+def find_files(paths: Iterable[Path], leave_out: Path) -> Found:
+    """The files given and all below the folders given, each once, but for those below `leave_out`."""
+    found = Found()
+    seen = set()
+    left_out = f"{leave_out.resolve()}{os.sep}"
+    for root in map(resolved, paths):
+        if is_folder := root.is_dir():
+            names = list(
+                walk(
+                    root,
+                    lambda error: found.unreadable.append((error.filename, str(error.strerror))),
+                )
+            )
+        else:
+            names = [str(root)]
+            found.named.add(str(root))
+        prefix = len(str(root if is_folder else root.parent).rstrip(os.sep)) + 1
+        for name in names:
+            if name in seen or (is_folder and name.startswith(left_out)):
+                continue
+            seen.add(name)
+            if is_folder and name.lower().endswith(_SKIPPED_SUFFIXES):
+                found.passed_over += 1
+            else:
+                _add(found, name, name[prefix:])
+    return found
+
+
+def _add(found: Found, path: str, relative: str) -> None:
+    try:
+        status = os.stat(path)  # noqa: PTH116 (a Path costs more than the call)
+    except OSError as error:
+        cause = str(error.strerror)
+    else:
+        if stat.S_ISREG(status.st_mode):
+            found.files.append(File(path, relative, status.st_size, status.st_mtime_ns))
+            return
+        cause = "not a regular file"
+    if path in found.named or has_media_suffix(path):
+        found.unreadable.append((path, cause))
+    else:
+        found.passed_over += 1
+
+
+def digest_of(file: File) -> bytes:
+    """Of the whole content or, so that a large file is not read twice, of pieces spread through it."""
+    with Path(file.path).open("rb") as source:
+        if file.size <= _WHOLE_DIGEST_BYTES:
+            return hashlib.file_digest(source, "sha256").digest()
+        digest = hashlib.sha256()
+        for piece in range(_DIGEST_PIECES + 1):
+            digest.update(
+                os.pread(
+                    source.fileno(),
+                    _PIECE_BYTES,
+                    (file.size - _PIECE_BYTES) * piece // _DIGEST_PIECES,
+                )
+            )
+        return digest.digest()
+
+
+def is_unchanged(file: File, row: Recording) -> bool:
+    """A new date alone is no change, where the digest covers the whole file."""
+    return file.is_as(row) or (
+        row.size == file.size <= _WHOLE_DIGEST_BYTES and _readable_digest(file) == row.digest
+    )
+
+
+def is_missing(row: Recording) -> bool:
+    """A file behind a closed folder or a failing mount is not: it would lose its corrections."""
+    if row.path is None:
+        return False
+    try:
+        os.lstat(row.path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
+
+
+class Moves:
+    """Finds the rows of a file that has left the place where it was indexed."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        # A logger's files all have one size, so each size is looked up once.
+        self._missing: dict[int, dict[bytes | None, list[bytes]]] = {}
+
+    def earlier_rows(self, file: File) -> Sequence[Recording]:
+        if file.size not in self._missing:
+            by_digest = self._missing[file.size] = {}
+            for row in recordings(
+                self._db, "size = ? AND digest NOTNULL AND channel <= 1", [file.size]
+            ):
+                if row.path and is_missing(row):
+                    by_digest.setdefault(row.digest, []).append(row.path)
+        missing = self._missing[file.size]
+        paths = missing.get(_readable_digest(file)) if missing else None
+        return rows_of(self._db, os.fsdecode(paths.pop(0))) if paths else []
+
+
+def _readable_digest(file: File) -> bytes:
+    try:
+        return digest_of(file)
+    except OSError:
+        return b""  # it matches nothing, so a worker will meet the error and report it

@@ -1,0 +1,100 @@
+"""The work on one file. It touches no state, so it can run in any process on any machine."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from streamspk.archive.indexing.scan import digest_of
+from streamspk.arrays import Samples
+from streamspk.audio.containers import NoAudioError, NotMediaError
+from streamspk.audio.files import has_media_suffix
+from streamspk.audio.media import Media
+from streamspk.diarization.offline import diarize
+from streamspk.errors import StreamspkError
+from streamspk.scoring.roster import Roster
+from streamspk.store.index import StoredTurn
+from streamspk.store.index_corrections import Outline
+from streamspk.store.index_files import File, IndexedChannel, Outcome
+from streamspk.units import RATE
+
+_REPORT_EVERY_S = 0.25
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    file: File
+    apart: bool  # each channel by itself
+    named: bool  # given by itself, not found in a folder
+
+
+@dataclass(frozen=True, slots=True)
+class Advance:
+    """How far the work on a file has come. `share` rests on the length that the file states."""
+
+    file: File
+    audio_s: float
+    share: float
+
+
+def index_file(
+    roster: Roster, task: Task, report: Callable[[Advance], object] = lambda _: None
+) -> Outcome:
+    """Never raises for the file's sake: what goes wrong is in the outcome."""
+    try:
+        return _hear(roster, task, report)
+    except NotMediaError as error:
+        expected = task.named or (
+            has_media_suffix(task.file.path) and not isinstance(error, NoAudioError)
+        )
+        return Outcome(task.file, "failed" if expected else "passed over", str(error))
+    except StreamspkError as error:
+        return Outcome(task.file, "failed", str(error))
+    except BrokenPipeError:
+        raise  # nobody is waiting for the outcome any more
+    except OSError as error:
+        return Outcome(task.file, "failed", error.strerror or str(error))
+    except Exception as error:
+        return Outcome(task.file, "failed", f"{type(error).__name__}: {error}")
+
+
+def _hear(roster: Roster, task: Task, report: Callable[[Advance], object]) -> Outcome:
+    heard: list[IndexedChannel] = []
+    channels = [0]
+    audio_s = 0.0
+    reported = time.monotonic()
+
+    def watched(media: Media, channel: int, outline: Outline) -> Iterator[Samples]:
+        nonlocal audio_s, reported
+        for chunk in media.chunks(channel or None):
+            outline.push(chunk)
+            audio_s += len(chunk) / RATE
+            if (now := time.monotonic()) - reported > _REPORT_EVERY_S:
+                expected_s = media.expected_s
+                reported = now
+                report(
+                    Advance(
+                        task.file,
+                        audio_s,
+                        min(audio_s / expected_s / len(channels), 1) if expected_s else 0,
+                    )
+                )
+            yield chunk
+
+    while len(heard) < len(channels):
+        with Media(task.file.path) as media:
+            if not heard and task.apart and media.channels > 1:
+                channels = list(range(1, media.channels + 1))
+            channel = channels[len(heard)]
+            outline = Outline()
+            aired = media.aired
+            found = diarize(roster, watched(media, channel, outline))
+        turns = [
+            StoredTurn(turn.start, turn.end, turn.voice, turn.membership) for turn in found.turns
+        ]
+        heard.append(
+            IndexedChannel(channel, found.samples, turns, found.voiceprints, outline.levels)
+        )
+    status = "partial" if media.damage else "done"
+    return Outcome(
+        task.file, status, media.damage, heard, media.channels, aired, digest_of(task.file)
+    )

@@ -1,0 +1,1 @@
+"""Finds turns in the index: by name, by example, and by recurring voice."""

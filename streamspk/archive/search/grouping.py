@@ -1,0 +1,72 @@
+"""Groups voiceprints from many recordings by person."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import squareform
+
+from streamspk.arrays import Floats
+
+Similarity: TypeAlias = Callable[[Floats, Floats], Floats]
+Ints: TypeAlias = NDArray[np.intp]
+
+MAX_SEEDS = 6_000  # their matrix of scores takes 144 MB
+_EXEMPLARS = 6
+_MIN_LLR = 5.5
+_ROWS = 1_000
+
+
+def choose_seeds(samples: Ints, most: int = MAX_SEEDS) -> Ints:
+    """Which voices start the groups: all, or a draw by airtime, which holds everyone who has a lot of it in sum."""
+    priority = samples / (1 - np.random.default_rng(0).random(len(samples)))
+    return np.sort(np.argsort(-priority)[:most])
+
+
+class Groups:
+    """Average linkage on the seeds' log-likelihood ratios. Other voices can then be sorted into the groups.
+
+    `labels` and `fits` give each seed's group, and its mean ratio against the rest of that group.
+    """
+
+    def __init__(self, similarity: Similarity, seeds: Floats) -> None:
+        self._similarity = similarity
+        # Each further person is one more chance to match by luck, and people grow more slowly than their voices.
+        self._threshold = _MIN_LLR + math.log(len(seeds)) / 2
+        scores = np.concatenate(
+            [similarity(seeds[at : at + _ROWS], seeds) for at in range(0, len(seeds), _ROWS)]
+        )
+        top = max(float(scores.max()), self._threshold)
+        tree = linkage(top - squareform(scores, checks=False), "average")
+        self.labels: Ints = fcluster(tree, top - self._threshold, "distance").astype(np.intp) - 1
+        self.fits = np.full(len(seeds), self._threshold, np.float32)
+        np.fill_diagonal(scores, 0)
+        exemplars = []
+        for members in _members(self.labels):
+            if len(members) > 1:
+                self.fits[members] = scores[np.ix_(members, members)].sum(axis=1) / (
+                    len(members) - 1
+                )
+            exemplars.append(members[np.argsort(-self.fits[members])[:_EXEMPLARS]])
+        self._exemplars = seeds[np.concatenate(exemplars)]
+        self._sizes = np.array([len(chosen) for chosen in exemplars])
+
+    def sort(self, vectors: Floats) -> tuple[Ints, Floats]:
+        """Each voice's group, or -1, and its mean ratio against that group's most typical seeds."""
+        scores = self._similarity(vectors, self._exemplars)
+        # Only the group of the nearest exemplar is weighed: the means of all groups would cost more than the scores.
+        labels = np.repeat(np.arange(len(self._sizes)), self._sizes)[scores.argmax(axis=1)]
+        sizes = self._sizes[labels, None]
+        first = (np.cumsum(self._sizes) - self._sizes)[labels, None]
+        steps = np.arange(_EXEMPLARS)
+        chosen = np.take_along_axis(scores, first + np.minimum(steps, sizes - 1), axis=1)
+        fits = (chosen * (steps < sizes)).sum(axis=1) / sizes[:, 0]
+        return np.where(fits >= self._threshold, labels, -1), fits.astype(np.float32)
+
+
+def _members(labels: Ints) -> Iterable[Ints]:
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)

@@ -1,0 +1,1 @@
+"""The papers' other speaker recognition systems, and the utterance classifier."""

@@ -1,0 +1,35 @@
+"""Platt's sigmoid: from scores to log odds, by maximum likelihood."""
+
+import numpy as np
+import scipy.optimize
+import scipy.special
+from numpy.typing import NDArray
+
+from streamspk.arrays import Floats
+
+_MIN_SLOPE = 0.01  # for each deviation of the score
+
+
+def fit_sigmoid(inputs: Floats, positive: NDArray[np.bool_]) -> Floats:
+    """(N, K) inputs -> (K + 1,) weights, the bias last, of the log odds of being positive.
+
+    The first input is the score: its weight is positive however few or odd the examples are.
+    Platt's softened targets keep the weights finite when the two classes do not overlap.
+    """
+    positives = positive.sum()
+    negatives = (~positive).sum()
+    targets = np.where(positive, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+    centre = inputs.mean(0, dtype=np.float64)
+    spread = inputs.std(0, dtype=np.float64) + 1e-6
+    design = np.column_stack(((inputs - centre) / spread, np.ones(len(inputs))))
+
+    def loss(weights: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        odds = design @ weights
+        return float((np.logaddexp(0, odds) - targets * odds).sum()), (
+            scipy.special.expit(odds) - targets
+        ) @ design
+
+    bounds = [(_MIN_SLOPE, None), *[(None, None)] * inputs.shape[1]]
+    weights = scipy.optimize.minimize(loss, np.zeros(design.shape[1]), jac=True, bounds=bounds).x
+    slopes = weights[:-1] / spread
+    return np.append(slopes, weights[-1] - slopes @ centre).astype(np.float32)

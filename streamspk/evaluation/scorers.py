@@ -1,0 +1,78 @@
+"""Any system as a judge of clips: the engine, the engine with its verifier, or one of the papers'."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamspk.arrays import Floats, Samples
+from streamspk.baselines.background import BaselineModels
+from streamspk.baselines.names import PAPER_SYSTEMS, ZNORM
+from streamspk.baselines.scorer import BaselineScorer
+from streamspk.errors import StreamspkError
+from streamspk.evaluation.trials import REJECTED, TrialScorer
+from streamspk.features.utterance import features_of
+from streamspk.model.background import Model
+from streamspk.model.profile import clean_clips, derive_profile
+from streamspk.model.recogniser import Recogniser
+from streamspk.scoring.roster import Enrolled, Roster
+from streamspk.speakers.identify import recogniser_of
+from streamspk.state.directory import State
+
+
+class EngineTrialScorer:
+    def __init__(self, name: str, recogniser: Recogniser) -> None:
+        self.rows: tuple[str, ...] = (name,)
+        self._recogniser = recogniser
+        self._speakers: list[Enrolled] = []
+        self._roster: Roster | None = None
+
+    def enroll(self, clips: Sequence[Samples]) -> None:
+        if not (cleaned := clean_clips(self._recogniser, clips).clips):
+            raise StreamspkError("no speech to enroll")
+        number = len(self._speakers)
+        self._speakers.append(
+            Enrolled(number, str(number), derive_profile(self._recogniser, cleaned))
+        )
+        self._roster = None
+
+    def scores(self, samples: Samples, among: Sequence[int]) -> Floats:
+        self._roster = self._roster or Roster(self._recogniser, self._speakers)
+        try:
+            voiceprint = self._recogniser.voiceprint(samples)
+        except StreamspkError:
+            return np.full((1, len(among)), REJECTED, np.float32)
+        return self._roster.scores(voiceprint[None])[:, list(among)]
+
+
+class BaselineTrialScorer:
+    def __init__(self, name: str, model: Model) -> None:
+        self.rows: tuple[str, ...] = (name, name + ZNORM)
+        self._cepstra = model.cepstra
+        self.panel = BaselineScorer(
+            name, BaselineModels.from_extras(model.cepstra, model.asm, model.extras)
+        )
+
+    def enroll(self, clips: Sequence[Samples]) -> None:
+        utterances = [
+            features for clip in clips if len(features := features_of(self._cepstra, clip))
+        ]
+        if sum(map(len, utterances)) < 2:
+            raise StreamspkError("no speech to enroll")
+        self.panel.enroll(utterances)
+
+    def scores(self, samples: Samples, among: Sequence[int]) -> Floats:
+        if not len(features := features_of(self._cepstra, samples)):
+            return np.full((2, len(among)), REJECTED, np.float32)
+        raw = self.panel.scores(features, among)
+        return np.stack((raw, self.panel.normalised(raw, among)))
+
+
+def trial_scorer_of(name: str, state: State, model: Model | None = None) -> TrialScorer:
+    """One of SYSTEMS, on the state's model unless another is given."""
+    if name in PAPER_SYSTEMS:
+        return BaselineTrialScorer(name, model or state.model())
+    if model and name == "verifier":
+        raise StreamspkError(
+            "a verifier is calibrated for its state's model: switch to this one with `model use`"
+        )
+    return EngineTrialScorer(name, Recogniser(model) if model else recogniser_of(name, state))

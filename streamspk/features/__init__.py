@@ -1,0 +1,1 @@
+"""From samples to the filterbank, its level, cepstra and the energy VAD."""

@@ -1,1 +1,0 @@
-"""From samples to the shared spectrum, cepstra and speech probabilities."""

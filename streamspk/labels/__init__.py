@@ -1,0 +1,1 @@
+"""Label files: RTTM and the other formats."""

@@ -1,1 +1,0 @@
-"""Statistical and neural models of speech and speakers, and the model file."""

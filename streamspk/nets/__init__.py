@@ -1,0 +1,1 @@
+"""The neural networks: segmentation, speaker embedding and the verifier."""

@@ -1,0 +1,1 @@
+"""The verifier, a large ONNX speaker-embedding network: run, download, quantise."""

@@ -1,0 +1,50 @@
+"""Dataclasses of arrays as .npz files: plain arrays and one JSON header, never a pickle."""
+
+import io
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+T = TypeVar("T")
+_HEADER = "header"
+
+
+def to_npz(value: object, version: int) -> bytes:
+    """Large arrays are kept in half precision if that loses nothing; see `halved`."""
+    arrays: dict[str, Any] = {}
+
+    def keep(array: NDArray[Any]) -> list[str]:
+        with np.errstate(over="ignore"):
+            exact = array.dtype == np.float32 and np.array_equal(array, array.astype(np.float16))
+        arrays[name := f"a{len(arrays)}"] = np.ascontiguousarray(
+            array, np.float16 if exact else None
+        )
+        return [name, array.dtype.name]
+
+    header = msgspec.json.encode({"version": version, "value": value}, enc_hook=keep)
+    file = io.BytesIO()
+    np.savez(file, **arrays, **{_HEADER: np.frombuffer(header, np.uint8)})  # type: ignore[arg-type]
+    return file.getvalue()
+
+
+def from_npz(content: bytes, kind: type[T], version: int) -> T:
+    """Raises ValueError for anything but such a file, of this version."""
+    try:
+        arrays: Mapping[str, NDArray[Any]] = np.load(io.BytesIO(content), allow_pickle=False)
+        header = msgspec.json.decode(arrays[_HEADER].tobytes())
+        found = header["version"]
+        if found == version:
+            return msgspec.convert(
+                header["value"], kind, dec_hook=lambda _, at: arrays[at[0]].astype(at[1])
+            )
+    except Exception as error:  # zipfile, NumPy and msgspec each have their own
+        raise ValueError("it is damaged, or not a file of this kind") from error
+    raise ValueError(f"it has format version {found}, and this release reads version {version}")
+
+
+def halved(array: NDArray[np.floating]) -> NDArray[np.float32]:
+    """Rounded to half precision, so that it takes half the room in a file."""
+    return array.astype(np.float16).astype(np.float32)

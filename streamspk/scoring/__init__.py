@@ -1,0 +1,1 @@
+"""Voiceprints, their calibrated comparison, and the decision on a name."""

@@ -1,0 +1,1 @@
+"""Producers, and the connection that every client uses."""

@@ -1,0 +1,124 @@
+"""Sends a file, a URL, standard input, a sound card or a program's own samples to the daemon."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from streamspk.arrays import Samples
+from streamspk.audio.containers import is_url, shown
+from streamspk.audio.media import Media, read_chunks
+from streamspk.errors import StreamspkError
+from streamspk.events import check_stream_name
+from streamspk.service.client.backlog import Backlog
+from streamspk.service.client.delivery import Delivery
+from streamspk.service.client.feeds import LIVE_PIECE_S, Rereadable, paced, wait_for_audio
+from streamspk.service.client.following import follow_device, follow_url, is_broadcast
+from streamspk.service.client.link import Link
+from streamspk.service.client.pcm import Pcm, checked_samples
+from streamspk.service.protocol import wire
+from streamspk.service.protocol.addresses import Address
+
+
+def send(
+    address: Address,
+    stream: str,
+    source: str | Path | Iterable[Pcm],
+    realtime: bool = False,
+    live: bool | None = None,
+    channel: int | None = None,
+    stop: threading.Event | None = None,
+) -> wire.Closed:
+    """Returns once the last event is stored. Samples are 16 kHz mono; "-" is standard input.
+
+    `realtime` paces the audio as if it were played. A `live` source is stamped with the time, and is never made to
+    wait; a live URL is followed for ever. By default only a URL with no stated length is live.
+    """
+    check_stream_name(stream)
+    stop = stop or threading.Event()
+    if not isinstance(source, str | Path):
+        return _send_once(
+            address, stream, "samples", map(checked_samples, source), realtime, bool(live), stop
+        )
+    name = shown(source)
+    is_file = not is_url(source) and source != "-" and Path(source).is_file()
+    if is_url(source) or (is_file and not live):
+        media = _opened(source)
+        if not is_file and (is_broadcast(media) if live is None else live):
+            return _send_backlog(
+                address, stream, name, True, stop, lambda to: follow_url(to, source, media, channel)
+            )
+        with media:
+            aired = media.aired
+        feed = Rereadable(lambda: read_chunks(source, channel), realtime, aired)
+        return Delivery(
+            address, stream, str(Path(source).absolute()) if is_file else name, feed, stop
+        ).run(Link(address))
+    chunks = read_chunks(source, channel, LIVE_PIECE_S if live else 2 * LIVE_PIECE_S)
+    return _send_once(address, stream, name, chunks, realtime, bool(live), stop)
+
+
+def capture(
+    address: Address, stream: str, device: str | None, channel: int | None, stop: threading.Event
+) -> wire.Closed:
+    """Sends a sound card's input until `stop` is set."""
+    from streamspk.audio.devices import find_device
+
+    check_stream_name(stream)
+    found = find_device(device, channel)
+    return _send_backlog(
+        address, stream, found.name, True, stop, lambda to: follow_device(to, found, channel)
+    )
+
+
+def _opened(source: str | Path) -> Media:
+    try:
+        return Media(source)
+    except StreamspkError as error:
+        raise StreamspkError(f"{shown(source)}: {error}") from error
+
+
+def _send_once(
+    address: Address,
+    stream: str,
+    name: str,
+    chunks: Iterator[Samples],
+    realtime: bool,
+    live: bool,
+    stop: threading.Event,
+) -> wire.Closed:
+    def fill(backlog: Backlog) -> None:
+        for piece in paced(chunks) if realtime else chunks:
+            backlog.put(piece)
+            if backlog.stopped.is_set():
+                return
+
+    return _send_backlog(address, stream, name, live, stop, fill)
+
+
+def _send_backlog(
+    address: Address,
+    stream: str,
+    name: str,
+    live: bool,
+    stop: threading.Event,
+    fill: Callable[[Backlog], None],
+) -> wire.Closed:
+    backlog = Backlog(address.buffer_s, live)
+
+    def run() -> None:
+        try:
+            fill(backlog)
+            backlog.stop()
+        except Exception as error:
+            backlog.stop(error)
+
+    # A daemon thread, because nothing can interrupt its read from a silent pipe.
+    reader = threading.Thread(target=run, name=f"read {stream}", daemon=True)
+    with Link(address) as link:
+        reader.start()
+        try:
+            wait_for_audio(backlog, 0, stop)  # so that a source that cannot be read opens no stream
+            return Delivery(address, stream, name, backlog, stop).run(link)
+        finally:
+            backlog.stop()
+            reader.join(1)

@@ -1,0 +1,133 @@
+"""Turns the streams' notes into events, and stores them with the index rows and checkpoints: all or nothing."""
+
+import sqlite3
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import msgspec
+
+from streamspk import events
+from streamspk.diarization.decisions import FinalTurn, OpenTurn, TurnStart
+from streamspk.diarization.reports import Stamp, event_of, renamed
+from streamspk.scoring.roster import Roster
+from streamspk.service.server.checkpoint import Checkpoint
+from streamspk.service.server.session import Ended, Lost, Note, Session, Started, TurnToStore
+from streamspk.state.directory import State
+from streamspk.store import index, journal
+from streamspk.units import RATE, to_seconds
+
+
+class EventWriter:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._db = state.db
+        self._names: dict[int, str] = {}
+        self._names_revision = -1
+        self.latest_seq = journal.latest_seq(state.db)
+
+    def unfinished_runs(self) -> list[Checkpoint]:
+        return [msgspec.json.decode(text, type=Checkpoint) for text in journal.open_runs(self._db)]
+
+    def ended_run(self, run: str) -> Checkpoint | None:
+        text = journal.ended_run(self._db, run)
+        return None if text is None else msgspec.json.decode(text, type=Checkpoint)
+
+    def commit(
+        self, streams: Collection[Session], roster: Roster, revision: int
+    ) -> list[tuple[events.Event, bytes]]:
+        """The events, once they are on disk, each with its JSON. If it fails, the same call can be made again."""
+        stored: list[tuple[events.Event, bytes]] = []
+        with self._state.transaction() as db:
+            # Names are read under the write lock, so that none is written after its removal has been committed.
+            if (current := self._state.revision()) != self._names_revision:
+                self._names = dict(db.execute("SELECT id, name FROM speakers"))
+                self._names_revision = current
+            seq = journal.latest_seq(db)
+            now = datetime.now(UTC)
+            for stream in streams:
+                checkpoint = stream.checkpoint
+                for note in stream.notes:
+                    checkpoint.last_seq = seq = seq + 1
+                    event, mentions = self._event_of(
+                        note, Stamp(seq, checkpoint.stream, checkpoint.run, now)
+                    )
+                    stored.append((event, journal.append(db, event, mentions)))
+                    if isinstance(note, TurnToStore | Ended):
+                        self._index(note, checkpoint, roster, revision)
+                journal.save_run(
+                    db,
+                    checkpoint.run,
+                    now.timestamp(),
+                    checkpoint.ended,
+                    msgspec.json.encode(checkpoint),
+                )
+        self.latest_seq = seq
+        return stored
+
+    def _event_of(self, note: Note, stamp: Stamp) -> tuple[events.Event, journal.Mentions | None]:
+        match note:
+            case Started():
+                return events.StreamStarted(**stamp.fields(0), source=note.source), None
+            case Ended():
+                return events.StreamEnded(
+                    **stamp.fields(note.at), duration=to_seconds(note.at), reason=note.reason
+                ), None
+            case Lost():
+                start = to_seconds(note.start)
+                end = to_seconds(note.end)
+                return events.Gap(
+                    **stamp.fields(note.end), start=start, end=end, reason=note.reason
+                ), None
+            case TurnStart():
+                return event_of(note, stamp), None
+            case OpenTurn():
+                return self._attribution(note, stamp, None)
+            case TurnToStore():
+                return self._attribution(note.turn, stamp, note.on_air)
+
+    def _attribution(
+        self, decision: OpenTurn | FinalTurn, stamp: Stamp, on_air: float | None
+    ) -> tuple[events.Event, journal.Mentions]:
+        naming = renamed(decision.naming, self._names)
+        mentions = journal.Mentions(
+            decision.voice, naming.speaker_id, tuple(c.speaker_id for c in naming.candidates)
+        )
+        return event_of(replace(decision, naming=naming), stamp, on_air), mentions
+
+    def _index(
+        self, note: TurnToStore | Ended, checkpoint: Checkpoint, roster: Roster, revision: int
+    ) -> None:
+        db = self._db
+        recording = index.live_recording(db, checkpoint.stream, checkpoint.run)
+        index.update_live(db, recording, checkpoint.heard, checkpoint.on_air)
+        if isinstance(note, Ended):
+            return
+        turn = note.turn
+        if note.voiceprint is not None and note.roster and not self._is_erased(recording, turn):
+            if note.roster.recogniser.id != roster.recogniser.id:
+                roster = note.roster
+                revision = 0
+            index.put_voices(db, recording, {turn.voice: note.voiceprint}, roster, revision)
+        aired = None if note.on_air is None else note.on_air + turn.start / RATE
+        index.add_turn(db, recording, turn.voice, turn.start, turn.end, turn.membership, aired)
+
+    def _is_erased(self, recording: int, turn: FinalTurn) -> bool:
+        """The engine still remembers a removed speaker's voice. It is stored again only if they enroll again."""
+        if turn.naming.speaker_id is not None:
+            return turn.naming.speaker_id not in self._names
+        query = (
+            "SELECT 1 FROM voices LEFT JOIN voiceprints ON voice_id = id"
+            " WHERE recording_id = ? AND number = ? AND revision NOTNULL AND voice_id ISNULL"
+        )
+        return self._db.execute(query, (recording, turn.voice)).fetchone() is not None
+
+    def prune(self, before: float) -> None:
+        if journal.has_expired(self._db, before):
+            with self._state.transaction() as db:
+                journal.prune(db, before)
+
+
+def is_busy(error: sqlite3.Error) -> bool:
+    """Another process has the write lock, which is no failure unless it lasts."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY

@@ -1,0 +1,74 @@
+"""The daemon as a process: start, signals, reload and stop."""
+
+import gc
+import logging
+import resource
+import signal
+from collections.abc import Callable
+from pathlib import Path
+
+from streamspk.config import Config
+from streamspk.errors import StreamspkError
+from streamspk.service.server import systemd
+from streamspk.service.server.metrics import Metrics, listen_address
+from streamspk.service.server.sockets import Sockets, doors_of, listening
+from streamspk.state.directory import State
+
+log = logging.getLogger(__name__)
+
+
+def serve(directory: Path, read_config: Callable[[], Config]) -> None:
+    """Runs until SIGTERM or SIGINT. SIGHUP reads the settings again."""
+    signals: set[int] = set()
+    signal.signal(signal.SIGHUP, lambda number, _: signals.add(number))
+    config = read_config()
+    doors = doors_of(config.tcp)
+    listen_address(config.metrics)
+    systemd.log_to_stderr(config.log_level)
+    _allow_many_connections()
+    with State(directory) as state, listening(state.path, doors) as sockets:
+        # The sockets come first: a client that finds them waits for the engine to load.
+        from streamspk.service.server.daemon import Daemon
+
+        metrics = Metrics()
+        metrics.serve(config.metrics)
+        daemon = Daemon(state, sockets, metrics, config)
+        gc.freeze()  # the libraries' objects would make every full collection a pause
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda number, _: signals.add(number))
+        log.info("ready: state %s, metrics %s", state.path, metrics.url or "off")
+        systemd.notify("READY=1")
+        while not signals - {signal.SIGHUP}:
+            daemon.step()
+            if signal.SIGHUP in signals:
+                signals.discard(signal.SIGHUP)
+                fresh = _reload(read_config, config, sockets)
+                metrics.config_current.set(fresh is not None)
+                daemon.configure(config := fresh or config)
+        systemd.notify("STOPPING=1")
+        daemon.stop()
+        log.info("stopped")
+
+
+def _reload(read_config: Callable[[], Config], old: Config, sockets: Sockets) -> Config | None:
+    try:
+        config = read_config()
+        listen_address(config.metrics)
+        sockets.open_doors(doors_of(config.tcp))
+    except StreamspkError as error:
+        log.error("keeping the old settings: %s", error)
+        return None
+    systemd.log_to_stderr(config.log_level)
+    log.info("settings reloaded")
+    for key in ("state", "metrics"):
+        if getattr(config, key) != getattr(old, key):
+            log.warning("%s changes only with a restart", key)
+    return config
+
+
+def _allow_many_connections() -> None:
+    """Every producer and subscriber holds a file descriptor, and the usual soft limit is 1024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 16_384 if hard == resource.RLIM_INFINITY else min(hard, 16_384)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -1,0 +1,259 @@
+"""The producers' side of the daemon: who holds which stream name, and what each producer is told."""
+
+import hashlib
+import logging
+import secrets
+import time
+
+from streamspk.scoring.roster import Roster
+from streamspk.service.protocol import wire
+from streamspk.service.protocol.wire import Refused
+from streamspk.service.server.checkpoint import Checkpoint
+from streamspk.service.server.event_writer import EventWriter
+from streamspk.service.server.inbox import samples_of
+from streamspk.service.server.metrics import Metrics
+from streamspk.service.server.session import Session, Started, engine_kind
+from streamspk.service.server.sockets import Sockets
+from streamspk.units import RATE
+
+log = logging.getLogger(__name__)
+
+_TIMELY_SAMPLES = 2 * RATE  # a stream with no more than this waiting is keeping to real time
+_BULK_S = 0.03  # how long one round may spend on all the others
+_CHECKPOINT_SAMPLES = 30 * RATE
+
+
+class SessionManager:
+    def __init__(
+        self,
+        sockets: Sockets,
+        ledger: EventWriter,
+        metrics: Metrics,
+        roster: Roster,
+        max_streams: int,
+    ) -> None:
+        self._sockets = sockets
+        self._ledger = ledger
+        self._metrics = metrics
+        self._roster = roster
+        self.max_streams = max_streams
+        self.awake_s = (
+            0.0  # the clock of timeouts: it stands still while the daemon cannot take audio
+        )
+        self.streams = {run.stream: Session(run, roster) for run in ledger.unfinished_runs()}
+        self.waiting: dict[
+            str, Session
+        ] = {}  # by run, in order of arrival: those with work for the engine
+        self.unsaved = {stream.checkpoint.run: stream for stream in self.streams.values()}
+        self.pressing = bool(self.unsaved)  # there are events to store, and not only progress
+        self.awaited = False  # a producer can do nothing until the next commit
+        self.hurried = False  # in the last round, some audio came faster than real time
+        self.worst_lag_s = 0.0
+        self.audio_samples = 0
+        self.departed: dict[
+            str, float
+        ] = {}  # live feeds that ended unasked, and when their last audio came
+        for stream in self.streams.values():
+            stream.last_audio = time.monotonic()
+
+    def use(self, roster: Roster) -> None:
+        self._roster = roster
+        for stream in self.streams.values():
+            stream.use(roster)
+            self._changed(stream)
+
+    def open(self, peer: bytes, request: wire.Open, arrived: float) -> None:
+        # Events show the run to everyone, so the secret that resumes it must not follow from it.
+        secret = f"{request.stream}/{request.token or secrets.token_hex()}"
+        run = hashlib.sha256(secret.encode()).hexdigest()[:16]
+        holder = self.streams.get(request.stream)
+        stream = holder if holder and holder.checkpoint.run == run else self.unsaved.get(run)
+        if stream is None:
+            if ended := self._ledger.ended_run(run):
+                self._sockets.reply(peer, _closed(ended))
+                return
+            stream = self._begin(request, run, holder)
+            stream.last_audio = arrived
+        stream.peer = peer
+        stream.sample_format = request.format
+        stream.last_message = self.awake_s
+        stream.owes_opened = self.awaited = self.pressing = True
+        self._changed(stream)
+
+    def _begin(self, request: wire.Open, run: str, holder: Session | None) -> Session:
+        if holder and holder.peer and self._acknowledge(holder):
+            raise Refused("name_in_use", f"another producer is sending the stream {request.stream}")
+        if (
+            len(self.streams) - bool(holder) >= self.max_streams
+            or len(self.unsaved) >= 2 * self.max_streams
+        ):
+            raise Refused(
+                "too_many",
+                f"the daemon is at its limit of {self.max_streams} streams (max_streams)",
+            )
+        if holder:
+            self._work(holder, "replaced")
+        checkpoint = Checkpoint(
+            request.stream, run, request.live, request.repeatable, engine_kind(self._roster)
+        )
+        stream = self.streams[request.stream] = Session(checkpoint, self._roster)
+        stream.notes.append(Started(request.source))
+        self.departed.pop(request.stream, None)
+        log.info("stream %s started, run %s", request.stream, run)
+        return stream
+
+    def take(
+        self,
+        peer: bytes,
+        request: wire.Audio | wire.GapNotice | wire.Ping | wire.Close,
+        payload: bytes,
+        arrived: float,
+    ) -> None:
+        stream = self.streams.get(request.stream)
+        if (
+            stream is None
+            or stream.peer != peer
+            or (stream.closing and not isinstance(request, wire.Close))
+        ):
+            raise Refused("not_open", f"this connection has no open stream {request.stream}")
+        stream.last_message = self.awake_s
+        self.waiting[stream.checkpoint.run] = stream
+        if isinstance(request, wire.Audio):
+            stream.inbox.add_audio(
+                request.position, samples_of(payload, stream.sample_format), arrived
+            )
+            stream.last_audio = arrived
+            if request.captured is not None:
+                stream.checkpoint.on_air = request.captured - request.position / RATE
+        elif isinstance(request, wire.GapNotice):
+            stream.inbox.add_gap(request.end, request.reason, arrived)
+        elif isinstance(request, wire.Close):
+            stream.closing = stream.closing or request.reason
+        elif not stream.owes_opened:
+            self._acknowledge(stream)
+
+    def work(self) -> None:
+        """One round: every stream that keeps to real time, then the others by turns until their time is up."""
+        bulk = []
+        for stream in list(self.waiting.values()):
+            if stream.inbox.held_samples > _TIMELY_SAMPLES:
+                bulk.append(stream)
+            else:
+                self._work(stream)
+        self.hurried = bool(bulk)
+        deadline = time.monotonic() + _BULK_S
+        for stream in bulk:
+            self._work(stream)
+            if time.monotonic() > deadline:
+                break
+
+    def end_silent(self, timeout_s: float) -> None:
+        for stream in list(self.streams.values()):
+            if (
+                self.awake_s - stream.last_message > timeout_s
+                and stream.checkpoint.run not in self.waiting
+            ):
+                self._work(stream, "timeout")
+
+    def flush(self) -> None:
+        """Before a stop: closes every open turn. The runs stay open, for their producers to take up again."""
+        for stream in list(self.waiting.values()):
+            self._work(stream)
+        for stream in self.streams.values():
+            stream.flush()
+            self._changed(stream)
+
+    def _work(self, stream: Session, ending: str | None = None) -> None:
+        checkpoint = stream.checkpoint
+        self.waiting.pop(checkpoint.run, None)
+        stream.lagging_since = stream.lagging_since or stream.inbox.waiting_since
+        ending = stream.closing or ending
+        try:
+            audio, speech = stream.work()
+            self.audio_samples += audio
+            self._metrics.audio.inc(audio / RATE)
+            self._metrics.speech.inc(speech / RATE)
+            if ending:
+                stream.end(ending)
+        except Exception:
+            log.exception("stream %s: the engine failed", checkpoint.stream)
+            self._metrics.engine_failures.inc()
+            stream.end(ending := "error")
+        self._changed(stream)
+        if ending:
+            self._forget(stream, ending)
+        if not stream.notes:
+            self._caught_up(stream, time.monotonic())
+        if (
+            not ending
+            and not stream.owes_opened
+            and stream.credit - stream.told[1] >= wire.WINDOW_SAMPLES // 4
+        ):
+            self._acknowledge(stream)
+
+    def _forget(self, stream: Session, reason: str) -> None:
+        checkpoint = stream.checkpoint
+        del self.streams[checkpoint.stream]
+        self.awaited = True
+        planned = reason in ("finished", "stopped")
+        level = logging.INFO if planned else logging.WARNING
+        log.log(
+            level,
+            "stream %s ended after %.1f s: %s",
+            checkpoint.stream,
+            checkpoint.heard / RATE,
+            reason,
+        )
+        if checkpoint.live and not checkpoint.repeatable and not planned:
+            self.departed[checkpoint.stream] = stream.last_audio
+            if len(self.departed) > self.max_streams:
+                del self.departed[next(iter(self.departed))]
+
+    def _changed(self, stream: Session) -> None:
+        self.unsaved[stream.checkpoint.run] = stream
+        if stream.notes or stream.checkpoint.settled - stream.stored > _CHECKPOINT_SAMPLES:
+            self.pressing = True
+
+    def _caught_up(self, stream: Session, now: float) -> None:
+        if stream.lagging_since is not None:
+            stream.lag_s = now - stream.lagging_since
+            stream.lagging_since = None
+            self.worst_lag_s = max(self.worst_lag_s, stream.lag_s)
+            self._metrics.lag.observe(stream.lag_s)
+
+    def saved(self) -> None:
+        """Everything is on disk: the producers may be told."""
+        now = time.monotonic()
+        for stream in self.unsaved.values():
+            checkpoint = stream.checkpoint
+            stream.notes.clear()
+            stream.stored = checkpoint.settled
+            self._caught_up(stream, now)
+            if stream.peer is None:
+                continue
+            if checkpoint.ended:
+                self._sockets.reply(stream.peer, _closed(checkpoint))
+            elif stream.owes_opened:
+                stream.owes_opened = False
+                stream.told = (stream.stored, stream.credit)
+                opened = wire.Opened(
+                    checkpoint.stream, checkpoint.run, stream.inbox.received, stream.credit
+                )
+                self._sockets.reply(stream.peer, opened)
+            elif stream.told != (stream.stored, stream.credit):
+                self._acknowledge(stream)
+        self.unsaved = {}
+        self.pressing = self.awaited = False
+
+    def _acknowledge(self, stream: Session) -> bool:
+        """False if the producer's connection is gone."""
+        stream.told = stream.stored, stream.credit
+        ack = wire.Ack(stream.checkpoint.stream, *stream.told)
+        return stream.peer is not None and self._sockets.reply(stream.peer, ack)
+
+
+def _closed(checkpoint: Checkpoint) -> wire.Closed:
+    reason = checkpoint.ended or ""
+    return wire.Closed(
+        checkpoint.stream, checkpoint.run, checkpoint.heard, reason, checkpoint.last_seq
+    )

@@ -1,0 +1,38 @@
+"""What systemd expects of a service: notifications, and log lines with a priority."""
+
+import logging
+import os
+import socket
+from contextlib import suppress
+
+_PRIORITIES = {"DEBUG": 7, "INFO": 6, "WARNING": 4, "ERROR": 3, "CRITICAL": 2}
+
+
+def notify(message: str) -> None:
+    """One datagram to the service manager, if there is one. It never blocks or fails."""
+    if target := os.environ.get("NOTIFY_SOCKET"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+            channel.setblocking(False)
+            channel.sendto(
+                message.encode(), "\0" + target[1:] if target.startswith("@") else target
+            )
+
+
+class _JournalFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        lines = super().format(record).splitlines()
+        return "\n".join(f"<{_PRIORITIES.get(record.levelname, 6)}>{line}" for line in lines)
+
+
+def _stderr_is_the_journal() -> bool:
+    stderr = os.fstat(2)
+    return os.environ.get("JOURNAL_STREAM") == f"{stderr.st_dev}:{stderr.st_ino}"
+
+
+def log_to_stderr(level: str) -> None:
+    """The journal adds its own time; anywhere else, a line carries one."""
+    handler = logging.StreamHandler()
+    plain = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
+    handler.setFormatter(_JournalFormatter() if _stderr_is_the_journal() else plain)
+    logging.basicConfig(handlers=[handler], force=True)
+    logging.getLogger("streamspk").setLevel(level.upper())

@@ -1,0 +1,88 @@
+"""Keeps the daemon's speakers, model and verifier in step with the state."""
+
+import logging
+import time
+
+import soundfile
+
+from streamspk import bundled
+from streamspk.config import Config
+from streamspk.diarization.online import Engine
+from streamspk.scoring.roster import Roster
+from streamspk.service.server.metrics import Metrics
+from streamspk.state.directory import State
+from streamspk.units import RATE
+
+log = logging.getLogger(__name__)
+
+_RETRY_S = 10.0
+
+
+class Watcher:
+    def __init__(self, state: State, metrics: Metrics, config: Config) -> None:
+        self._state = state
+        self._metrics = metrics
+        self.config = config
+        self.problem: str | None = None
+        self._failed: tuple[int, float] | None = None  # the revision, and when
+        self._rest_until = 0.0
+        self._loaded_with = self._settings()
+        self.revision, self.roster = self._load()
+        _warm_up(self.roster)
+
+    def refresh(self, at_once: bool) -> bool:
+        """True if there is a new roster. One that cannot be loaded leaves the old one at work."""
+        began = time.monotonic()
+        if began < self._rest_until and not at_once:
+            return False
+        revision = self._state.revision()
+        if revision == self.revision and self._loaded_with == self._settings():
+            return False
+        if (
+            self._failed
+            and self._failed[0] == revision
+            and time.monotonic() < self._failed[1] + _RETRY_S
+        ):
+            return False
+        try:
+            self.revision, self.roster = self._load()
+        except Exception as error:
+            problem = (
+                f"cannot load the state's model or speakers, and goes on with the old: {error}"
+            )
+            if problem != self.problem:
+                log.error("%s", problem)
+            self.problem = problem
+            self._failed = (revision, time.monotonic())
+        else:
+            self.problem = self._failed = None
+        # Enrolling a folder changes the speakers many times in a row, and the streams must go on meanwhile.
+        self._rest_until = time.monotonic() + min(10 * (time.monotonic() - began), 1.0)
+        self._metrics.model_current.set(self.problem is None)
+        return self.problem is None
+
+    def _settings(self) -> tuple[float, bool]:
+        return self.config.least_confidence, self.config.svm_changes
+
+    def _load(self) -> tuple[int, Roster]:
+        revision = self._state.revision()  # first, so that a change while loading is seen next time
+        roster = self._state.roster(*self._settings())
+        self._loaded_with = self._settings()
+        recogniser = roster.recogniser.id
+        verifier = "on" if self._state.setup().verifier else "off"
+        self._metrics.speakers.set(len(roster.speakers))
+        self._metrics.model.info({"recogniser": recogniser, "verifier": verifier})
+        log.info(
+            "%d speakers enrolled; recogniser %s, verifier %s",
+            len(roster.speakers),
+            recogniser,
+            verifier,
+        )
+        return revision, roster
+
+
+def _warm_up(roster: Roster) -> None:
+    """Loads the compiled code, so that the first stream does not wait for it. Only speech reaches all of it."""
+    engine = Engine(roster)
+    engine.push(soundfile.read(bundled.CONVERSATION, 12 * RATE, dtype="float32")[0])
+    engine.finish()

@@ -1,0 +1,1 @@
+"""Enrolling, identifying, renaming and erasing speakers, and switching the model."""

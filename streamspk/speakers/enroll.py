@@ -1,0 +1,166 @@
+"""Enrolls speakers: cleans their clips, keeps them, and derives their profiles."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from streamspk.arrays import Floats, Samples
+from streamspk.errors import StreamspkError
+from streamspk.model.profile import MIN_ENROLL_S, clean_clips
+from streamspk.names import checked_name
+from streamspk.scoring.roster import Roster
+from streamspk.speakers.switch import profile_of
+from streamspk.state.directory import State
+from streamspk.store.clips import add_clips, as_stored, clip_ids, load_clips, to_flac
+from streamspk.store.index_names import refresh_names
+from streamspk.store.speakers import Speaker, find_speaker, get_speaker
+from streamspk.units import RATE
+
+DIGEST_STEP_S = 5
+PROBE_S = 10
+SAME_VOICE_LLR = (
+    4.0  # above the log of the number of speakers, since each is a chance to match by luck
+)
+OTHER_VOICE_LLR = -2.0
+
+
+@dataclass(frozen=True)
+class EnrollmentReport:
+    """What became of the audio. `total_s` is all the speech that the speaker now has."""
+
+    name: str
+    is_new: bool
+    kept_s: float
+    non_speech_s: float
+    other_voices_s: float
+    total_s: float
+    repeated_clips: int
+    sounds_like: str | None = None
+    probe: Floats | None = field(default=None, repr=False, compare=False)
+
+
+def enroll(
+    state: State, name: str, clips: Sequence[Samples], anew: bool = False, force: bool = False
+) -> EnrollmentReport:
+    """Enrolls one speaker, or adds to their clips, and names them in the index."""
+    return conclude(state, [add_speaker(state, name, clips, anew, force)])[0]
+
+
+def add_speaker(
+    state: State, name: str, clips: Sequence[Samples], anew: bool = False, force: bool = False
+) -> EnrollmentReport:
+    """The first half of `enroll`; call `conclude` once after any number of these.
+
+    `anew` drops the speaker's earlier clips. `force` adds clips although they sound like someone else.
+    """
+    name = checked_name(name)
+    recogniser = state.recogniser()
+    speaker = None if anew else find_speaker(state.db, name)
+    query = "SELECT digest FROM clip_sources WHERE speaker_id = ?"
+    seen = {digest for (digest,) in state.db.execute(query, (speaker and speaker.id,))}
+    fresh, digests = _unheard(clips, seen)
+    if speaker and clips and not fresh:
+        return EnrollmentReport(speaker.name, False, 0, 0, 0, speaker.samples / RATE, len(clips))
+
+    cleaned = clean_clips(recogniser, fresh)
+    needed_s = 1 if speaker else MIN_ENROLL_S
+    if cleaned.kept_s < needed_s:
+        found = math.floor(cleaned.kept_s * 10) / 10
+        raise StreamspkError(
+            f"{name}: found {found:.1f} s of speech by one voice, and {needed_s:g} s are needed"
+        )
+    kept = [as_stored(clip) for clip in cleaned.clips]
+    probe = recogniser.voiceprint(np.concatenate(kept)[: PROBE_S * RATE])
+    if speaker and not force:
+        _refuse_another_voice(state, speaker, probe)
+    earlier = load_clips(state.db, speaker.id) if speaker else {}
+    profile = profile_of(recogniser, [*earlier.values(), *kept])
+    flacs = list(map(to_flac, kept))
+
+    with state.transaction() as db:
+        now = find_speaker(db, name)
+        speaker_id = (
+            now.id
+            if now
+            else db.execute("INSERT INTO speakers VALUES (NULL, ?, '', x'')", (name,)).lastrowid
+        )
+        assert speaker_id is not None
+        if anew:
+            db.execute("DELETE FROM clips WHERE speaker_id = ?", (speaker_id,))
+            db.execute("DELETE FROM clip_sources WHERE speaker_id = ?", (speaker_id,))
+        # If another command has changed the clips meanwhile, `State.roster` derives the profile again.
+        derived_by = recogniser.id if clip_ids(db, speaker_id) == list(earlier) else ""
+        db.execute(
+            "UPDATE speakers SET recogniser = ?, profile = ? WHERE id = ?",
+            (derived_by, profile, speaker_id),
+        )
+        add_clips(db, speaker_id, flacs)
+        db.executemany(
+            "INSERT OR IGNORE INTO clip_sources VALUES (?, ?)", [(speaker_id, d) for d in digests]
+        )
+        state.raise_revision()
+        stored = get_speaker(db, name)
+    amounts = cleaned.kept_s, cleaned.non_speech_s, cleaned.other_voices_s, stored.samples / RATE
+    return EnrollmentReport(
+        stored.name, now is None, *amounts, len(clips) - len(fresh), probe=probe
+    )
+
+
+def conclude(state: State, reports: Sequence[EnrollmentReport]) -> list[EnrollmentReport]:
+    """Names the new speakers in the index, and notes who sounds like someone enrolled under another name."""
+    refresh_names(state)
+    roster = state.roster()
+    return [replace(report, sounds_like=_double(roster, report), probe=None) for report in reports]
+
+
+def _unheard(clips: Sequence[Samples], seen: set[bytes]) -> tuple[list[Samples], set[bytes]]:
+    """Each clip from where it parts from all audio given before, and the digests of the new beginnings.
+
+    A whole clip's digest would not do: how much of a long file is read depends on what comes with it.
+    """
+    step = DIGEST_STEP_S * RATE
+    fresh = []
+    digests = set[bytes]()
+    for clip in clips:
+        running = hashlib.sha256()
+        parting = None
+        for start in range(0, max(len(clip) - step, 0) + 1, step):
+            running.update(clip[start : start + step].tobytes())
+            if (digest := running.digest()[:16]) not in seen and digest not in digests:
+                digests.add(digest)
+                parting = start if parting is None else parting
+        if parting is not None:
+            fresh.append(clip[parting:])
+    return fresh, digests
+
+
+def _compare(roster: Roster, probe: Floats, name: str) -> tuple[float, float, str | None]:
+    """The probe's ratio for that speaker; and the best other's, with their name if it is more than luck."""
+    scores = dict(
+        zip((s.name for s in roster.speakers), roster.scores(probe[None])[0].tolist(), strict=True)
+    )
+    own = scores.pop(name, math.inf)
+    if not scores:
+        return own, -math.inf, None
+    other = max(scores, key=scores.__getitem__)
+    return (
+        own,
+        scores[other],
+        other if scores[other] > SAME_VOICE_LLR + math.log(len(scores)) else None,
+    )
+
+
+def _double(roster: Roster, report: EnrollmentReport) -> str | None:
+    return None if report.probe is None else _compare(roster, report.probe, report.name)[2]
+
+
+def _refuse_another_voice(state: State, speaker: Speaker, probe: Floats) -> None:
+    own, best_other, other = _compare(state.roster(), probe, speaker.name)
+    if own < OTHER_VOICE_LLR or (other and best_other > own):
+        raise StreamspkError(
+            f"{speaker.name}: the new audio sounds like {other or 'someone else'}."
+            " Choose another name, or use --force to add it or --replace to start again"
+        )

@@ -1,0 +1,1 @@
+"""A state directory: joins the database to the model that it names."""

@@ -1,0 +1,1 @@
+"""Training of the segmentation and embedding networks, in PyTorch."""

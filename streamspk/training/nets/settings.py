@@ -1,0 +1,48 @@
+"""The shapes of the two networks, and how long and how they are trained."""
+
+from dataclasses import dataclass
+
+from streamspk.errors import StreamspkError
+from streamspk.nets.layers import Shape
+
+VOICE_SHAPES = (
+    Shape(16, steps=4, stride=2, bands=5, band_stride=2),
+    Shape(32, steps=4, stride=2, bands=3, band_stride=2),
+    Shape(48, steps=3, bands=3, band_stride=2),
+    Shape(192),
+    Shape(192, steps=3, dilation=2, residual=True),
+    Shape(512),
+)
+VOICE_DIMENSIONS = 192
+DETECTOR_SHAPES = (
+    Shape(16, steps=4, stride=2, bands=5, band_stride=2),
+    Shape(16, steps=4, stride=2, bands=3, band_stride=2),
+    Shape(96),
+    Shape(96, steps=3, residual=True),
+    Shape(128, steps=4, stride=4),
+)
+DETECTOR_MEMORY = 128
+
+
+@dataclass(frozen=True)
+class NetworkSettings:
+    voice_steps: int = 7500
+    crops: int = 768  # of 2.8 s, in a step
+    detector_steps: int = 7000
+    conversations: int = 128  # of 16 s, in a step
+    speeds: tuple[float, ...] = (
+        0.84,
+        0.92,
+        1.0,
+        1.08,
+        1.16,
+    )  # a speaker at each speed counts as another
+
+    def __post_init__(self) -> None:
+        if (
+            min(self.voice_steps, self.crops, self.detector_steps, self.conversations) < 1
+            or not self.speeds
+        ):
+            raise StreamspkError(
+                "network: every setting must be at least 1, with at least one speed"
+            )

@@ -1,0 +1,81 @@
+import av
+import numpy as np
+import pytest
+import soundfile
+
+from streamspk.audio.media import read_audio
+from streamspk.features.simulated_channels import ArrayBackend, by_telephone
+from streamspk.model.profile import clean_clips, derive_profile
+from streamspk.scoring.roster import Enrolled, Roster
+from streamspk.units import RATE
+
+
+def start_of(path, seconds):
+    return soundfile.read(path, seconds * RATE, dtype="float32")[0]
+
+
+def test_silence_and_a_second_voice_are_dropped_and_counted(recogniser, roster, voices):
+    ada = voices["Ada"]
+    silence = np.zeros(5 * RATE, np.float32)
+    clip = np.concatenate(
+        (ada[: 12 * RATE], voices["guest"][: 6 * RATE], silence, ada[12 * RATE : 24 * RATE])
+    )
+    cleaned = clean_clips(recogniser, [clip, voices["Ben"][: 8 * RATE]])
+    assert (cleaned.kept_s, cleaned.other_voices_s, cleaned.non_speech_s) == pytest.approx(
+        (24, 14, 5), abs=1.5
+    )
+    assert len(cleaned.clips) == 1
+    assert roster.name(recogniser.voiceprint(cleaned.clips[0])).speaker == "Ada"
+
+
+def test_a_clip_from_the_telephone_is_still_the_same_person(recogniser, voices):
+    line = by_telephone(ArrayBackend(), voices["Ada"][None, 20 * RATE : 32 * RATE], 300, 3400, 128)[
+        0
+    ]
+    assert clean_clips(recogniser, [voices["Ada"][: 20 * RATE], line]).other_voices_s == 0
+
+
+def test_nothing_is_kept_of_no_speech(recogniser):
+    cleaned = clean_clips(recogniser, [np.zeros(3 * RATE, np.float32), np.zeros(0, np.float32)])
+    assert (cleaned.clips, cleaned.kept_s, cleaned.non_speech_s) == ([], 0, 3)
+
+
+def test_real_readers_are_named_from_another_chapter_and_strangers_are_not(data, recogniser):
+    readers = [sorted(folder.iterdir()) for folder in sorted((data / "dev" / "speakers").iterdir())]
+    readers = [chapters for chapters in readers if len(chapters) > 1][:16]
+    profiles = (
+        derive_profile(recogniser, [start_of(chapters[0], 40)]) for chapters in readers[:10]
+    )
+    roster = Roster(
+        recogniser,
+        [Enrolled(number, str(number), profile) for number, profile in enumerate(profiles)],
+    )
+    found = [
+        roster.name(recogniser.voiceprint(start_of(chapters[1], 30))).speaker_id
+        for chapters in readers
+    ]
+    assert all(speaker in (None, number) for number, speaker in enumerate(found))
+    assert sum(speaker is not None for speaker in found) >= 7
+
+
+def test_a_starved_codec_does_not_make_strangers_sound_like_the_enrolled(
+    data, recogniser, tmp_path
+):
+    def starved(folder):
+        frame = av.AudioFrame.from_ndarray(
+            start_of(min(folder.iterdir()), 20)[None], "fltp", "mono"
+        )
+        frame.sample_rate = RATE
+        with av.open(tmp_path / "starved.mp3", "w") as file:
+            stream = file.add_stream("libmp3lame", RATE, layout="mono", bit_rate=24_000)
+            file.mux(stream.encode(frame) + stream.encode(None))
+        return read_audio(tmp_path / "starved.mp3")
+
+    readers = [starved(folder) for folder in sorted((data / "dev" / "speakers").iterdir())[:14]]
+    voiceprints = np.array([recogniser.voiceprint(speech) for speech in readers])
+    for number, speech in enumerate(readers[:5]):
+        alone = Roster(recogniser, [Enrolled(1, "only", derive_profile(recogniser, [speech]))])
+        assert (
+            np.delete(alone.match(voiceprints).posteriors[:, 0], number).max()
+            < alone.least_confidence
+        )

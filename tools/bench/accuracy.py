@@ -1,0 +1,262 @@
+"""Measure naming and diarization on labelled programmes, as `index` and as a live stream, and print Markdown.
+
+usage: python -m tools.bench.accuracy DATA PROGRAMMES... [--verifier ONNX] [--plot PNG]
+
+DATA is the development audio, and each PROGRAMMES folder comes from tools/data/make_programmes.py.
+Figures are those of tools/bench/score.py, as means over the folders.
+"""
+
+import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import argparse
+from collections import defaultdict
+from itertools import islice, pairwise
+from multiprocessing import Pool
+from pathlib import Path
+
+import numpy as np
+
+from streamspk.audio.media import read_audio
+from streamspk.diarization.decisions import FinalTurn, OpenTurn, TurnStart
+from streamspk.diarization.offline import diarize
+from streamspk.diarization.online import Engine
+from streamspk.evaluation.timelines import Span, Tally, tally
+from streamspk.labels.rttm import read_rttm
+from streamspk.model.background import load_model
+from streamspk.model.calibrate import calibrate_verifier
+from streamspk.model.profile import MIN_ENROLL_S, clean_clips, derive_profile
+from streamspk.model.recogniser import Recogniser
+from streamspk.names import label
+from streamspk.scoring.roster import Enrolled, Roster
+from streamspk.units import RATE
+
+CONDITIONS = ("studio", "room", "phone", "phone-in", "music-bed")
+CROWD = 300
+BINS = np.array([0.05, 0.2, 0.4, 0.6, 0.75, 0.85, 0.95, 1.001])
+
+
+def recogniser_with(onnx: Path | None, model_file: Path | None = None) -> Recogniser:
+    model = load_model(model_file)
+    if onnx is None:
+        return Recogniser(model)
+    from streamspk.nets.verifier.prepare import prepare
+
+    verifier = prepare(onnx.read_bytes()).verifier
+    return Recogniser(model, verifier, calibrate_verifier(model, verifier, []))
+
+
+def enrolled(recogniser, folders, first_id=0):
+    for number, folder in enumerate(folders, first_id):
+        cleaned = clean_clips(
+            recogniser, [read_audio(path)[: 60 * RATE] for path in sorted(folder.iterdir())[:1]]
+        )
+        if cleaned.kept_s >= MIN_ENROLL_S:
+            name = folder.name if folder.name.startswith("host-") else f"host-absent-{folder.name}"
+            yield Enrolled(number, name, derive_profile(recogniser, cleaned.clips))
+
+
+def reference_of(audio: Path) -> list[Span]:
+    return sorted(
+        Span(turn.start, turn.end, turn.speaker) for turn in read_rttm(audio.with_suffix(".rttm"))
+    )
+
+
+def scored(reference, turns, namings=None) -> Tally:
+    namings = namings or [turn.naming for turn in turns]
+    found = [
+        Span(t.start, t.end, label(naming.speaker, t.voice))
+        for t, naming in zip(turns, namings, strict=True)
+    ]
+    return tally(reference, found, lambda name: name.startswith("host-"))
+
+
+def speaker_during(reference, start, end):
+    best = max(reference, key=lambda span: min(span.end, end) - max(span.start, start))
+    return best.label if min(best.end, end) > max(best.start, start) else None
+
+
+def note_live(reference, decisions, notes) -> None:
+    turns = {turn.turn: turn for turn in decisions if isinstance(turn, FinalTurn)}
+    truth = {
+        number: speaker_during(reference, turn.start, turn.end) for number, turn in turns.items()
+    }
+    changes = [change for change in decisions if isinstance(change, TurnStart)]
+    named = [event for event in decisions if isinstance(event, OpenTurn) and event.naming.speaker]
+    notes["turn"] += [turn.at - turn.end for turn in turns.values()]
+    notes["wrong identity"] += [event.naming.speaker != truth[event.turn] for event in named]
+    for before, span in pairwise(reference):
+        near = (
+            c.at
+            for c in changes
+            if min(before.end, span.start) - RATE / 2
+            <= c.start
+            <= max(before.end, span.start) + RATE / 2
+        )
+        notes["change"].append(next(near, np.inf) - span.start)
+        if span.label.startswith("host-"):
+            right = (
+                e.at
+                for e in named
+                if e.naming.speaker == span.label and span.start < e.at < span.end + 2 * RATE
+            )
+            notes["identity"].append(next(right, np.inf) - span.start)
+
+
+def measure(recogniser, folder: Path, crowd):
+    """Tallies by (way, condition), and lists of what single events showed."""
+    hosts = list(enrolled(recogniser, sorted((folder / "enroll").iterdir())))
+    roster = Roster(recogniser, hosts)
+    crowded = Roster(recogniser, hosts + crowd)
+    tallies = defaultdict(list)
+    notes = defaultdict(list)
+    for condition in CONDITIONS:
+        for path in sorted((folder / condition).glob("*.flac")):
+            samples = read_audio(path)
+            reference = reference_of(path)
+            engine = Engine(roster)
+            indexed = diarize(roster, [samples])
+            decisions = engine.push(samples) + engine.finish()
+            tallies["index", condition].append(scored(reference, indexed.turns))
+            tallies["live", condition].append(
+                scored(reference, [d for d in decisions if isinstance(d, FinalTurn)])
+            )
+            note_live(reference, decisions, notes)
+            absent = Roster(
+                recogniser,
+                [host for host in hosts if host.name not in {span.label for span in reference}],
+            )
+            for way, others in ((f"index, {CROWD} more enrolled", crowded), ("absent", absent)):
+                namings = [
+                    others.name(indexed.voiceprints[turn.voice], turn.membership)
+                    for turn in indexed.turns
+                ]
+                tallies[way, condition].append(scored(reference, indexed.turns, namings))
+            for turn in indexed.turns:
+                best = turn.naming.candidates[0]
+                notes["confidence"].append(
+                    (
+                        best.confidence,
+                        best.speaker == speaker_during(reference, turn.start, turn.end),
+                    )
+                )
+    return {key: Tally.sum(parts) for key, parts in tallies.items()}, notes
+
+
+def print_tables(results) -> None:
+    def mean(way, condition, figure):
+        return np.mean([tallies[way, condition].figures()[figure] for tallies, _ in results])
+
+    print("| | " + " | ".join(CONDITIONS) + " |\n|---" + "|---" * len(CONDITIONS) + "|")
+    for way in ("index", "live", f"index, {CROWD} more enrolled"):
+        for figures in (("naming_error", "wrong_name"), ("named",), ("der", "change_f1"))[
+            : 2 if "more" in way else 3
+        ]:
+            cells = (
+                " / ".join(f"{mean(way, c, figure):.1f}" for figure in figures) for c in CONDITIONS
+            )
+            print(
+                f"| {way}: {' / '.join(f'`{figure}`' for figure in figures)} | {' | '.join(cells)} |"
+            )
+    absent = [
+        Tally.sum([tallies["absent", condition] for tallies, _ in results])
+        for condition in CONDITIONS
+    ]
+    cells = (f"{100 * part.named / part.speech:.1f}" for part in absent)
+    print(f"| speech named when nobody present is enrolled | {' | '.join(cells)} |\n")
+
+
+def print_events(notes) -> None:
+    print(f"Median `speaker_change` after the change: {np.median(notes['change']) / RATE:.2f} s")
+    print(f"Median first right `identity`: {np.median(notes['identity']) / RATE:.2f} s")
+    print(f"Latest `turn` after its end: {max(notes['turn']) / RATE:.2f} s")
+    print(f"Named `identity` events that are wrong: {100 * np.mean(notes['wrong identity']):.1f}%")
+
+
+def reliability(pairs, plot: Path | None) -> None:
+    confidence, right = np.array(pairs).T
+    rows = [
+        (confidence[inside].mean(), right[inside].mean(), inside.sum())
+        for low, high in pairwise(BINS)
+        if (inside := (low <= confidence) & (confidence < high)).any()
+    ]
+    print(
+        "Confidence, share right (turns): "
+        + "; ".join(f"{c:.2f}, {r:.2f} ({n})" for c, r, n in rows)
+    )
+    if plot:
+        from matplotlib.figure import Figure
+
+        figure = Figure((4.2, 4), layout="constrained")
+        axes = figure.subplots(
+            subplot_kw={"xlabel": "confidence in the best name", "ylabel": "share of turns right"}
+        )
+        axes.plot([0, 1], [0, 1], ":", color="grey")
+        axes.plot(*np.array(rows).T[:2], "o-")
+        for mean, share, count in rows:
+            axes.annotate(
+                str(count),
+                (mean, share),
+                (-4, 7),
+                textcoords="offset points",
+                ha="right",
+                fontsize=8,
+            )
+        figure.savefig(plot, dpi=100)
+
+
+def print_other_audio(roster, data: Path) -> None:
+    talks = sorted((data / "conversations").glob("*.opus"))
+    real = Tally.sum(
+        [scored(reference_of(path), diarize(roster, [read_audio(path)]).turns) for path in talks]
+    )
+    print(
+        f"Real conversations: `der` {real.figures()['der']}, {100 * real.named / real.speech:.1f}% of speech named"
+    )
+    sounds = [
+        read_audio(path)
+        for kind in ("music", "noise")
+        for path in sorted((data / "dev" / kind).glob("*.opus"))
+    ]
+    turns = [turn for samples in sounds for turn in diarize(roster, [samples]).turns]
+    share = 100 * sum(turn.end - turn.start for turn in turns) / sum(map(len, sounds))
+    print(
+        f"Music and noise: {share:.2f}% speech, {sum(bool(turn.naming.speaker) for turn in turns)} turns named"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("data", type=Path)
+    parser.add_argument("programmes", type=Path, nargs="+")
+    parser.add_argument("--verifier", type=Path)
+    parser.add_argument("--plot", type=Path)
+    given = parser.parse_args()
+    recogniser = recogniser_with(given.verifier)
+    crowd = list(
+        islice(
+            enrolled(
+                recogniser,
+                sorted((given.data / "train" / "speakers").iterdir(), reverse=True),
+                1000,
+            ),
+            CROWD,
+        )
+    )
+    with Pool() as pool:
+        results = pool.starmap(
+            measure, [(recogniser, folder, crowd) for folder in given.programmes], 1
+        )
+    notes = {key: [value for _, own in results for value in own[key]] for key in results[0][1]}
+    print_tables(results)
+    print_events(notes)
+    reliability(notes["confidence"], given.plot)
+    hosts = enrolled(recogniser, sorted((given.programmes[0] / "enroll").iterdir()))
+    print_other_audio(Roster(recogniser, list(hosts)), given.data)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,189 @@
+#!/usr/bin/env python3
+"""Rebuilds Tsao et al.'s Table I and DET figure, with every system, the default engine and CAM++.
+
+Trains the paper's recipe on 2 h of speech. Enrolls each speaker on 60 s of one session, and tests
+on cuts from the first minute of the others. Writes table.md and det.png; OUT also keeps the model
+and each system's scores, so a second run computes only what has changed.
+"""
+
+import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import argparse
+import hashlib
+import pickle
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from streamspk.asm.llr import log_score
+from streamspk.audio.files import media_files
+from streamspk.audio.media import read_audio
+from streamspk.baselines.background import BaselineModels
+from streamspk.baselines.names import PAPER_SYSTEMS
+from streamspk.evaluation.plots import save_det
+from streamspk.evaluation.rates import Estimate
+from streamspk.evaluation.scorers import trial_scorer_of
+from streamspk.evaluation.trials import Plan, run_folder
+from streamspk.features.utterance import features_of
+from streamspk.model.background import load_model, save_model
+from streamspk.state.directory import State
+from streamspk.training.corpus import CorpusSettings, files_by_speaker
+from streamspk.training.pipeline import train_model
+from streamspk.training.recipe import load_recipe
+
+PLAN = Plan(enroll_s=60, test_s=(2, 5, 20), tests_a_session=10, session_s=60)
+BUILTIN_SYSTEMS = ("gmm", "asm", "asm-bigram", "svm-kl")
+PLOTTED = (
+    "vq",
+    "gmm+znorm",
+    "asm+znorm",
+    "asm-bigram+znorm",
+    "svm-kl",
+    "built-in asm",
+    "engine",
+    "CAM++",
+)
+COMPARED = [
+    ("asm+znorm", "gmm+znorm"),
+    ("asm-bigram+znorm", "asm+znorm"),
+    ("built-in asm+znorm", "built-in gmm+znorm"),
+]
+
+tell = partial(print, file=sys.stderr, flush=True)
+
+
+def paper_model(train, out):
+    if not (path := out / "paper.npz").exists():
+        recipe = replace(load_recipe("paper"), corpus=CorpusSettings(hours=2))
+        began = time.process_time()
+        model = train_model(
+            files_by_speaker([train]),
+            recipe,
+            0,
+            lambda line: tell(f"{time.process_time() - began:5.0f} s  {line}"),
+            out,
+        )
+        save_model(model, path)
+    return load_model(path)
+
+
+def measured(dev, out, wanted):
+    """{seconds: {row: errors}} for (judge, its name in the table, what identifies its scores)."""
+    paths = [out / f"{name}-{identity}.pickle" for _, name, identity in wanted]
+    if missing := [
+        (judge, path) for (judge, *_), path in zip(wanted, paths, strict=True) if not path.exists()
+    ]:
+        found = run_folder(dev, [judge for judge, _ in missing], PLAN, tell)
+        for judge, path in missing:
+            own = {
+                s: replace(r, scores={row: r.scores[row] for row in judge.rows})
+                for s, r in found.items()
+            }
+            path.write_bytes(pickle.dumps(own))
+    errors = {seconds: {} for seconds in PLAN.test_s}
+    for path in paths:
+        for seconds, results in pickle.loads(path.read_bytes()).items():
+            errors[seconds] |= results.errors()
+    return errors, {
+        s: (sum(r.target), len(r.target)) for s, r in pickle.loads(paths[0].read_bytes()).items()
+    }
+
+
+def digest(model):
+    """Of all that the papers' systems read in a model."""
+    arrays = (*model.asm.to_arrays().values(), *model.extras.values())
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
+
+
+def judges(model, state, campplus):
+    def named(system, name, on=None):
+        judge = trial_scorer_of(system, state, on)
+        judge.rows = tuple(row.replace(system, name, 1) for row in judge.rows)
+        return (
+            judge,
+            name,
+            digest(on or state.model()) if system in PAPER_SYSTEMS else state.recogniser().id,
+        )
+
+    yield from (named(system, system, model) for system in PAPER_SYSTEMS)
+    yield from (named(system, f"built-in {system}") for system in BUILTIN_SYSTEMS)
+    yield named("default", "engine")
+    if campplus:
+        from streamspk.nets.verifier.prepare import prepare
+        from streamspk.speakers.switch import use_verifier
+
+        use_verifier(state, prepare(campplus.read_bytes(), str(campplus)).verifier)
+        yield named("verifier", "CAM++")
+
+
+def decoding_ms(model, dev):
+    """CPU time to decode a second of speech with one model: the best of five runs of each."""
+    background = BaselineModels.from_extras(model.cepstra, model.asm, model.extras)
+    features = features_of(model.cepstra, read_audio(media_files(dev)[0]))
+
+    def once(asm):
+        began = time.process_time()
+        log_score(asm, features)
+        return (time.process_time() - began) * 1e5 / len(features)
+
+    return [
+        min(runs)
+        for runs in zip(*((once(background.gmm), once(model.asm)) for _ in range(5)), strict=True)
+    ]
+
+
+def table(header, rows):
+    return (
+        "".join("| " + " | ".join(row) + " |\n" for row in (header, ["---"] * len(header), *rows))
+        + "\n"
+    )
+
+
+def report(errors, counts, gmm_ms, asm_ms):
+    def cell(found):
+        eer = "{:.1f} ({:.1f}-{:.1f})".format(*Estimate.of(found.eer))
+        return f"{eer} / {100 * found.min_dcf[0]:.2f} / {100 * found.identification[0]:.1f}"
+
+    def change(a, b):
+        return "{:+.2f} ({:+.2f} to {:+.2f})".format(*Estimate.of(a.eer - b.eer))
+
+    lengths = [f"{s} s: {counts[s][0]} tests, {counts[s][1]:,} trials" for s in errors]
+    rows = [[name, *(cell(at[name]) for at in errors.values())] for name in errors[2]]
+    changes = [
+        [f"{a} less {b}", *(change(at[a], at[b]) for at in errors.values())] for a, b in COMPARED
+    ]
+    return (
+        table(["EER (95% interval) / minDCF / identification error, %", *lengths], rows)
+        + table(["Difference in EER, points (95% interval)", *(f"{s} s" for s in errors)], changes)
+        + f"Decoding a second of speech: GMM {gmm_ms:.2f} ms, ASM {asm_ms:.2f} ms, {asm_ms / gmm_ms:.2f} times.\n"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("train_speakers", "dev_speakers", "out"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("--campplus", type=Path, help="an ONNX file of CAM++")
+    args = parser.parse_args()
+    args.out.mkdir(parents=True, exist_ok=True)
+    model = paper_model(args.train_speakers, args.out)
+    with tempfile.TemporaryDirectory() as folder, State(Path(folder)) as state:
+        errors, counts = measured(
+            args.dev_speakers, args.out, list(judges(model, state, args.campplus))
+        )
+    panels = {
+        f"{s} s": {name: at[name] for name in PLOTTED if name in at} for s, at in errors.items()
+    }
+    save_det(panels, args.out / "det.png")
+    text = report(errors, counts, *decoding_ms(model, args.dev_speakers))
+    (args.out / "table.md").write_text(text)
+    print(text)
+
+
+if __name__ == "__main__":
+    main()
