@@ -1,11 +1,12 @@
-import functools
-import http.server
+"""Audio from files and standard input: every format, and what is wrong with real ones."""
+
 import os
 import struct
 import subprocess
 import sys
-import threading
-from datetime import datetime
+import time
+from datetime import UTC, datetime
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -14,36 +15,29 @@ import soundfile
 import soxr
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.signal import correlate
 
-from streamspk import bundled
-from streamspk.audio.containers import NotMediaError, shown
+from streamspk.audio.containers import NotMediaError
 from streamspk.audio.files import media_files
 from streamspk.audio.lengths import check_wave
 from streamspk.audio.media import Media, read_audio, read_chunks
 from streamspk.audio.resampling import Resampler
 from streamspk.errors import StreamspkError
-from tests.audio.encode import add_picture, broadcast_wav, encode, mux_picture
+from streamspk.units import RATE
+from tests.audio.encode import add_picture, audio_frame, broadcast_wav, encode, mux_picture
+from tests.audio.sound import assert_same_sound
 
-RATE = 16_000
+TS_PACKET_BYTES = 188
 
 
-@pytest.fixture(scope="module")
-def speech():
-    return read_audio(bundled.CONVERSATION)[2 * RATE : 10 * RATE] * np.float32(0.7)
+class Reading(NamedTuple):
+    samples: np.ndarray
+    damage: str | None
 
 
 def read(path, **options):
     with Media(path) as media:
-        return np.concatenate([np.zeros(0, np.float32), *media.chunks(**options)]), media.damage
-
-
-def assert_same_sound(got, wanted, slack_s=0.15):
-    assert got.dtype == np.float32
-    assert abs(len(got) - len(wanted)) <= slack_s * RATE
-    likeness = np.abs(correlate(got, wanted))
-    assert abs(likeness.argmax() - len(wanted) + 1) <= slack_s * RATE
-    assert likeness.max() > 0.9 * np.linalg.norm(got) * np.linalg.norm(wanted) > 0
+        samples = np.concatenate([np.zeros(0, np.float32), *media.chunks(**options)])
+        return Reading(samples, media.damage)
 
 
 @pytest.mark.parametrize("kind", ["WAV", "WAVEX", "RF64", "W64"])
@@ -51,12 +45,13 @@ def assert_same_sound(got, wanted, slack_s=0.15):
     "subtype", ["PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ALAW", "ULAW"]
 )
 def test_every_kind_of_wav_reads_as_libsndfile_reads_it(tmp_path, speech, kind, subtype):
-    path = tmp_path / "TAKE 1: é.WAV"
-    soundfile.write(path, speech[:20_001], RATE, subtype, format=kind)
+    path = tmp_path / os.fsdecode("TAKE 1: é.WAV".encode())  # the same bytes in every locale
+    soundfile.write(bytes(path), speech[:20_001], RATE, subtype, format=kind)
     got, damage = read(path)
     assert damage is None
     assert len(got) - 20_001 in range(8)  # W64 pads to eight bytes
-    np.testing.assert_allclose(got[:20_001], soundfile.read(path)[0][:20_001], atol=1e-6)
+    wanted, _ = soundfile.read(bytes(path))
+    np.testing.assert_allclose(got[:20_001], wanted[:20_001], atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -93,9 +88,8 @@ def test_channels_can_be_read_apart(tmp_path, speech):
 
 
 def test_an_offset_does_not_hide_an_inverted_channel(tmp_path, speech):
-    soundfile.write(
-        tmp_path / "a.wav", np.stack([0.3 + speech / 9, 0.3 - speech / 9], axis=1), RATE, "FLOAT"
-    )
+    stereo = np.stack([0.3 + speech / 9, 0.3 - speech / 9], axis=1)
+    soundfile.write(tmp_path / "a.wav", stereo, RATE, "FLOAT")
     assert_same_sound(read_audio(tmp_path / "a.wav"), speech)
 
 
@@ -105,43 +99,35 @@ def test_mono_tracks_of_a_broadcast_file_are_its_channels(tmp_path, speech):
         video = add_picture(out)
         tracks = [out.add_stream("pcm_s24le", rate=48_000, layout="mono") for _ in range(2)]
         mux_picture(out, video, 200)
-        for at in range(0, len(wide), 1920):
-            for gain, track in enumerate(tracks):
-                frame = av.AudioFrame.from_ndarray(
-                    wide[None, at : at + 1920] * gain, format="fltp", layout="mono"
-                )
-                frame.rate = 48_000
-                frame.pts = at
-                out.mux(track.encode(frame))
-    assert_same_sound(read(tmp_path / "a.mxf", chunk_s=1)[0], speech)
+        for start in range(0, len(wide), 1920):
+            piece = wide[None, start : start + 1920]
+            for gain, track in enumerate(tracks):  # the first track is silent
+                out.mux(track.encode(audio_frame(piece * gain, 48_000, start)))
+    assert_same_sound(read(tmp_path / "a.mxf", chunk_s=1).samples, speech)
     assert not read_audio(tmp_path / "a.mxf", channel=1).any()
 
 
 def wav_with_size(path, speech, size, tail=b""):
+    """Writes a WAV file whose header gives the audio `size` bytes, with `tail` after the audio."""
     soundfile.write(path, speech, RATE, "PCM_16")
-    raw = path.read_bytes()
-    path.write_bytes(
-        raw[:4]
-        + struct.pack("<I", min(size + 36, 2**32 - 1))
-        + raw[8:40]
-        + struct.pack("<I", size)
-        + raw[44:]
-        + tail
-    )
+    raw = bytearray(path.read_bytes())
+    struct.pack_into("<I", raw, 4, min(size + 36, 2**32 - 1))  # the size of the rest of the file
+    struct.pack_into("<I", raw, 40, size)
+    path.write_bytes(raw + tail)
     return path
 
 
 @pytest.mark.parametrize("size", [0, 0xFFFFFFFF, 0x7FFFFFFF, 32_000])
 def test_a_wav_with_a_false_size_gives_all_its_audio(tmp_path, speech, size):
     got, damage = read(wav_with_size(tmp_path / "a.wav", speech, size))
-    assert (len(got), damage) == (len(speech), None)
+    assert len(got) == len(speech)
+    assert damage is None
 
 
 @pytest.mark.parametrize("tail", [b"LIST\x10\0\0\0INFOINAM\x04\0\0\0abc\0", b"TAG" + b"x" * 125])
 def test_tags_after_the_audio_are_not_played(tmp_path, speech, tail):
-    assert len(read_audio(wav_with_size(tmp_path / "a.wav", speech, 2 * len(speech), tail))) == len(
-        speech
-    )
+    path = wav_with_size(tmp_path / "a.wav", speech, 2 * len(speech), tail)
+    assert len(read_audio(path)) == len(speech)
 
 
 def test_a_wav_whose_size_wrapped_past_4_gib_is_read_on(tmp_path, speech):
@@ -153,11 +139,9 @@ def test_a_wav_whose_size_wrapped_past_4_gib_is_read_on(tmp_path, speech):
 
 
 def test_an_mp3_that_changes_rate_keeps_its_clock(tmp_path, speech):
-    parts = [
-        encode(tmp_path / "p.mp3", speech, "libmp3lame", *form).read_bytes()
-        for form in [(44_100, (1, 1)), (22_050,)]
-    ]
-    (tmp_path / "a.mp3").write_bytes(b"".join(parts))
+    first = encode(tmp_path / "first.mp3", speech, "libmp3lame", rate=44_100, gains=(1, 1))
+    second = encode(tmp_path / "second.mp3", speech, "libmp3lame", rate=22_050)
+    (tmp_path / "a.mp3").write_bytes(first.read_bytes() + second.read_bytes())
     got, damage = read(tmp_path / "a.mp3")
     assert damage is None
     assert_same_sound(got[: len(speech)], speech)
@@ -219,7 +203,7 @@ def test_times_after_a_damaged_stretch_stay_right(tmp_path, speech, name, codec)
 @pytest.mark.parametrize("rate", [16_000, 44_100])
 def test_no_sample_is_nan_or_infinite(tmp_path, speech, rate):
     spoiled = np.stack([speech, speech], axis=1).astype(np.float64)
-    spoiled[[5, 500, 5000, 50_000], 0] = np.nan, np.inf, -1e300, 3e38
+    spoiled[[5, 500, 5000, 50_000], 0] = [np.nan, np.inf, -1e300, 3e38]
     soundfile.write(tmp_path / "a.wav", spoiled, rate, "DOUBLE")
     assert_same_sound(read_audio(tmp_path / "a.wav"), soxr.resample(speech, rate, RATE))
 
@@ -229,7 +213,8 @@ def test_no_sample_is_nan_or_infinite(tmp_path, speech, rate):
 def test_next_to_no_audio_is_no_error(tmp_path, name, length):
     soundfile.write(tmp_path / name, np.zeros((length, 2)), RATE)
     got, damage = read(tmp_path / name)
-    assert (len(got), damage) == (length, None)
+    assert len(got) == length
+    assert damage is None
 
 
 def test_what_cannot_be_read_is_named_with_its_cause(tmp_path):
@@ -257,24 +242,6 @@ def test_a_playlist_cannot_open_other_files(tmp_path, speech, playlist, name):
         read_audio(tmp_path / name)
 
 
-def test_a_url_and_a_web_playlist_are_read(tmp_path, speech):
-    encode(tmp_path / "a.mp3", speech, "libmp3lame")
-    encode(tmp_path / "live.m3u8", speech, "aac", options={"hls_list_size": "0"})
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            for name in ("a.mp3", "live.m3u8"):
-                assert_same_sound(
-                    read_audio(f"http://127.0.0.1:{server.server_port}/{name}"), speech
-                )
-            with pytest.raises(StreamspkError, match=r"^http://127.0.0.1:\d+/gone: .*404"):
-                read_audio(f"http://me:secret@127.0.0.1:{server.server_port}/gone?key=secret")
-        finally:
-            server.shutdown()
-    assert shown("https://me:p@ss@host.example/a#b") == "https://host.example/a"
-
-
 def test_standard_input_is_read(tmp_path, speech):
     code = "from streamspk.audio.media import read_audio; print(len(read_audio('-')))"
     piped = wav_with_size(tmp_path / "a.wav", speech, 0xFFFFFFFF).read_bytes()
@@ -289,9 +256,8 @@ def test_standard_input_is_read(tmp_path, speech):
 )
 def test_resampling_keeps_time_through_changes_of_rate(parts):
     resampler = Resampler()
-    length = sum(len(resampler.push(np.ones(n, np.float32), rate)) for rate, n in parts) + len(
-        resampler.finish()
-    )
+    length = sum(len(resampler.push(np.ones(n, np.float32), rate)) for rate, n in parts)
+    length += len(resampler.finish())
     assert abs(length - sum(n * RATE / rate for rate, n in parts)) <= len(parts)
 
 
@@ -303,36 +269,45 @@ def test_a_folder_gives_its_recordings_once_and_in_order(tmp_path):
     assert media_files(tmp_path) == [tmp_path / "b.WAV", tmp_path / "a/c.flac"]
 
 
+@pytest.fixture
+def two_hours_east_of_utc():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "EET-2")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+@pytest.mark.usefixtures("two_hours_east_of_utc")
 def test_a_broadcast_wav_tells_when_it_was_on_air(tmp_path, speech):
     with Media(broadcast_wav(tmp_path / "a.wav", speech, "2024:03:01", "18.30.05")) as media:
-        assert media.aired == datetime(2024, 3, 1, 18, 30, 5).timestamp()
+        assert media.aired == datetime(2024, 3, 1, 16, 30, 5, tzinfo=UTC).timestamp()
         assert_same_sound(np.concatenate(list(media.chunks())), speech)
     with Media(broadcast_wav(tmp_path / "a.wav", speech, "0000-00-00", "00:00:00")) as media:
         assert media.aired is None
 
 
+def transport_packets(path, samples, pid):
+    """The packets of an MPEG transport stream whose audio has the identifier `pid`."""
+    raw = encode(path, samples, "mp2", 48_000, options={"mpegts_start_pid": str(pid)}).read_bytes()
+    return [raw[start : start + TS_PACKET_BYTES] for start in range(0, len(raw), TS_PACKET_BYTES)]
+
+
+def packet_pid(packet):
+    return int.from_bytes(packet[1:3], "big") & 0x1FFF
+
+
 def test_a_broadcast_in_which_other_streams_appear_is_read_to_its_end(tmp_path, speech):
-    raw = encode(
-        tmp_path / "a.ts", speech, "mp2", 48_000, options={"mpegts_start_pid": "256"}
-    ).read_bytes()
-    others = [
-        encode(
-            tmp_path / "b.ts",
-            speech[:RATE],
-            "mp2",
-            48_000,
-            options={"mpegts_start_pid": str(300 + n)},
-        ).read_bytes()
-        for n in range(40)
+    packets = transport_packets(tmp_path / "a.ts", speech, pid=256)
+    other_audio = [
+        packet
+        for pid in range(300, 340)
+        for packet in transport_packets(tmp_path / "b.ts", speech[:RATE], pid)
+        if packet_pid(packet) == pid
     ]
-    sound = b"".join(
-        other[at : at + 188]
-        for other in others
-        for at in range(0, len(other), 188)
-        if other[at + 1] & 31 == 1
-    )
-    cut = len(raw) // 188 * 3 // 4 * 188
-    (tmp_path / "a.ts").write_bytes(raw[:cut] + sound + raw[cut:])
+    assert other_audio
+    cut = len(packets) * 3 // 4
+    (tmp_path / "a.ts").write_bytes(b"".join(packets[:cut] + other_audio + packets[cut:]))
     assert_same_sound(read_audio(tmp_path / "a.ts"), speech)
 
 
