@@ -1,8 +1,8 @@
-"""Sound cards, through PortAudio."""
+"""Lists sound cards and records from them, through PortAudio."""
 
 import re
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,22 +10,30 @@ from streamspk.arrays import Samples
 from streamspk.audio.resampling import Mixer, Resampler, finite
 from streamspk.errors import StreamspkError
 
-_BUFFER_S = 0.5  # the stall that a device rides out before it overflows
-_CARD_NUMBER = re.compile(
-    r" \(hw:\d+,(\d+)\)$"
-)  # ALSA numbers a card anew each time it is plugged in
+_BUFFER_S = 0.5  # how long reading may stall before the device overflows
+_ALSA_ADDRESS = re.compile(r" \(hw:\d+,(?P<device>\d+)\)$")  # ` (hw:CARD,DEVICE)`
 
 
 @dataclass(frozen=True, slots=True)
 class Device:
+    """A sound card's input, as PortAudio describes it."""
+
     index: int
     name: str
     channels: int
-    rate: int
-    default: bool
+    rate: int  # the device's default sample rate
+    default: bool  # whether it is the system's default input
+
+
+class Piece(NamedTuple):
+    """The result of one read from a device."""
+
+    samples: Samples
+    overflowed: bool  # whether audio was lost before these samples
 
 
 def _portaudio() -> Any:
+    """The module `sounddevice`. It is imported late, because that needs PortAudio installed."""
     try:
         import sounddevice
     except OSError as error:
@@ -38,22 +46,25 @@ def _portaudio() -> Any:
 def list_devices() -> list[Device]:
     """The devices that can record."""
     portaudio = _portaudio()
-    default = portaudio.default.device[0]
+    default_input = portaudio.default.device[0]
     return [
         Device(
-            d["index"],
-            d["name"],
-            d["max_input_channels"],
-            round(d["default_samplerate"]),
-            d["index"] == default,
+            index=info["index"],
+            name=info["name"],
+            channels=info["max_input_channels"],
+            rate=round(info["default_samplerate"]),
+            default=info["index"] == default_input,
         )
-        for d in portaudio.query_devices()
-        if d["max_input_channels"] > 0
+        for info in portaudio.query_devices()
+        if info["max_input_channels"] > 0
     ]
 
 
 def find_device(name: str | None, channel: int | None = None) -> Device:
-    """By its name, its number, or a part of its name that no other has. None is the system's default."""
+    """Finds a device by its name, its number, or a part of its name that no other has.
+
+    None finds the system's default. If `channel` is given, the device must have it.
+    """
     devices = list_devices()
     if name is None:
         found = [device for device in devices if device.default]
@@ -69,45 +80,56 @@ def find_device(name: str | None, channel: int | None = None) -> Device:
             f"there is no {wanted}, or it is in use; `streamspk devices` lists the free ones"
         )
     if len(found) > 1:
-        raise StreamspkError(
-            f"'{name}' fits several devices: {'; '.join(device.name for device in found)}"
-        )
-    if channel is not None and not 1 <= channel <= found[0].channels:
-        raise StreamspkError(f"{found[0].name} has no channel {channel}, of {found[0].channels}")
-    return found[0]
+        names = "; ".join(device.name for device in found)
+        raise StreamspkError(f"'{name}' fits several devices: {names}")
+    device = found[0]
+    if channel is not None and not 1 <= channel <= device.channels:
+        raise StreamspkError(f"{device.name} has no channel {channel}, of {device.channels}")
+    return device
 
 
 def find_device_again(lost: Device) -> Device:
-    """Looks at the hardware anew, which stops any other recording in this process."""
+    """Finds a device that was unplugged and may be back.
+
+    PortAudio lists the hardware only when it starts, so this restarts it. That stops any other
+    recording in this process.
+    """
     portaudio = _portaudio()
     portaudio._terminate()
     portaudio._initialize()
     devices = list_devices()
-    found = [device for device in devices if device.name == lost.name] or [
-        device
-        for device in devices
-        if _CARD_NUMBER.sub(r" \1", device.name) == _CARD_NUMBER.sub(r" \1", lost.name)
-    ]
+    found = [device for device in devices if device.name == lost.name]
+    if not found:
+        found = [device for device in devices if _stable_name(device) == _stable_name(lost)]
     if len(found) != 1:
         raise StreamspkError(f"{lost.name} is not there")
     return found[0]
 
 
+def _stable_name(device: Device) -> str:
+    """The name without ALSA's card number, which can change each time the card is plugged in."""
+    return _ALSA_ADDRESS.sub(r" \g<device>", device.name)
+
+
 class Recorder:
-    """Records at the device's own rate, and gives 16 kHz mono: one channel, counted from 1, or the first two mixed."""
+    """Records from a device at its own rate, and gives 16 kHz mono in pieces of `piece_s`.
+
+    `channel` counts from 1. None mixes the first two.
+    """
 
     def __init__(self, device: Device, channel: int | None, piece_s: float) -> None:
         self._portaudio = _portaudio()
         self._rate = device.rate
         self._channel = channel
-        self._frames = round(piece_s * device.rate)
+        self._piece_frames = round(piece_s * device.rate)
         self._mix = Mixer()
         self._resampler = Resampler()
-        # ALSA's virtual devices claim dozens of channels. Asked for one, they would mix the two.
+        # Open two channels, or as many as `channel` needs. ALSA's virtual devices claim dozens,
+        # and if asked for one they would mix the first two themselves.
         channels = max(channel or 0, min(device.channels, 2))
         try:
             self._stream = self._portaudio.InputStream(
-                device.rate,
+                samplerate=device.rate,
                 device=device.index,
                 channels=channels,
                 dtype="float32",
@@ -123,16 +145,15 @@ class Recorder:
     def __exit__(self, *_: object) -> None:
         self._stream.close(ignore_errors=True)
 
-    def read(self) -> tuple[Samples, bool]:
-        """The next piece, and whether audio was lost before it."""
+    def read(self) -> Piece:
+        """Waits for the next piece of audio, and returns it."""
         try:
-            frames, overflowed = self._stream.read(self._frames)
+            frames, overflowed = self._stream.read(self._piece_frames)
         except self._portaudio.PortAudioError as error:
             raise StreamspkError(f"cannot read: {error.args[0]}") from error
         block = finite(frames.T)
-        mono = (
-            self._mix(block)
-            if self._channel is None
-            else np.ascontiguousarray(block[self._channel - 1])
-        )
-        return self._resampler.push(mono, self._rate), bool(overflowed)
+        if self._channel is None:
+            mono = self._mix(block)
+        else:
+            mono = np.ascontiguousarray(block[self._channel - 1])
+        return Piece(samples=self._resampler.push(mono, self._rate), overflowed=bool(overflowed))

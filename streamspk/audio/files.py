@@ -15,25 +15,27 @@ MEDIA_SUFFIXES = frozenset(f".{suffix}" for suffix in _SUFFIXES.split())
 
 
 def has_media_suffix(path: str | Path) -> bool:
+    """Whether the path is named like audio or video. The file is not opened."""
     return os.path.splitext(path)[1].lower() in MEDIA_SUFFIXES  # noqa: PTH122
 
 
-def _refuse(error: OSError) -> None:
+def _raise_error(error: OSError) -> None:
     raise StreamspkError(f"{error.filename}: {error.strerror}") from error
 
 
-def walk(folder: Path, on_error: Callable[[OSError], None] = _refuse) -> Iterator[str]:
-    """Every file below a folder, in order of name, leaving out hidden ones.
+def walk(folder: Path, on_error: Callable[[OSError], None] = _raise_error) -> Iterator[str]:
+    """Yields every file below a folder, in order of name, leaving out hidden ones.
 
-    Links are followed, and each folder is entered once. Paths are strings: archives have many.
+    Links are followed, and each folder is entered once. `on_error` is called for a folder that
+    cannot be listed. Paths are strings, which cost less than `Path` objects in a large archive.
     """
     entered = set()
     for parent, folders, files in os.walk(folder, onerror=on_error, followlinks=True):
-        real = os.path.realpath(parent)
-        if real in entered:
+        real_path = os.path.realpath(parent)
+        if real_path in entered:
             folders.clear()
             continue
-        entered.add(real)
+        entered.add(real_path)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         yield from (f"{parent}{os.sep}{name}" for name in sorted(files) if not name.startswith("."))
 
