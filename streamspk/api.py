@@ -16,7 +16,7 @@ import numpy as np
 from streamspk.archive.hits import Hit, hit
 from streamspk.arrays import Samples
 from streamspk.config import load_config, state_directory
-from streamspk.diarization.decisions import Decision, VoiceHeard
+from streamspk.diarization.decisions import Decision
 from streamspk.diarization.reports import Stamp, event_of
 from streamspk.errors import StreamspkError
 from streamspk.events import Event, check_stream_name
@@ -29,7 +29,7 @@ from streamspk.store.speakers import list_speakers
 from streamspk.units import RATE
 
 if TYPE_CHECKING:
-    from streamspk.scoring.roster import Roster
+    from streamspk.diarization.pipeline import Pipeline
     from streamspk.speakers.enroll import EnrollmentReport
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -40,7 +40,7 @@ STEP_S = 0.32
 class Stream:
     """The engine in this process. It stores nothing, and knows the speakers who were enrolled when it was made."""
 
-    def __init__(self, roster: Roster, name: str, rate: int, step_s: float) -> None:
+    def __init__(self, pipeline: Pipeline, name: str, rate: int, step_s: float) -> None:
         from streamspk.audio.resampling import Resampler
         from streamspk.diarization.online import Engine
 
@@ -49,7 +49,7 @@ class Stream:
         self._name = check_stream_name(name)
         self._run = secrets.token_hex(8)
         self._seq = 0
-        self._engine = Engine(roster)
+        self._engine = Engine(pipeline)
         self._resampler = Resampler()
         self._rate = rate
         self._step = round(step_s * rate)
@@ -87,11 +87,10 @@ class Stream:
     def _events(self, decisions: Iterable[Decision]) -> list[Event]:
         events = []
         for decision in decisions:
-            if not isinstance(decision, VoiceHeard):
-                self._seq += 1
-                events.append(
-                    event_of(decision, Stamp(self._seq, self._name, self._run, datetime.now(UTC)))
-                )
+            self._seq += 1
+            events.append(
+                event_of(decision, Stamp(self._seq, self._name, self._run, datetime.now(UTC)))
+            )
         return events
 
 
@@ -146,7 +145,7 @@ class Streamspk:
     def stream(self, name: str = "stream", rate: int = RATE, step_s: float = STEP_S) -> Stream:
         """The engine runs whenever `step_s` of audio has gathered. More is faster, and gives the same events later."""
         return Stream(
-            self._state.roster(self._config.least_confidence, self._config.svm_changes),
+            self._state.pipeline(self._config),
             name,
             rate,
             step_s,
@@ -158,7 +157,7 @@ class Streamspk:
         from streamspk.store.index_reads import named_turns
 
         least = self._config.least_confidence
-        options = Options(jobs, least_confidence=least, svm_changes=self._config.svm_changes)
+        options = Options(jobs, config=self._config)
         summary, rows = index_paths(self._state, list(map(Path, paths)), options)
         for path, cause in summary.partial:
             logging.getLogger(__name__).warning("%s: %s", path, cause)
@@ -170,7 +169,7 @@ class Streamspk:
             )
         return [hit(row, turn) for row in rows for turn in named_turns(self._state.db, row, least)]
 
-    def queries(
+    def search(
         self, name: str, least_confidence: float | None = None, path: str | None = None
     ) -> list[Hit]:
         """Where a speaker speaks, in indexed files and in the daemon's streams."""

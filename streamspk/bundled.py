@@ -1,8 +1,10 @@
-"""The synthetic speech that ships in the package. data/demo/README.md says how it was made."""
+"""The files that ship in the package. The demo is synthetic speech: see data/demo/README.md."""
 
 from pathlib import Path
 
-DEMO = Path(__file__).with_name("data") / "demo"
+DATA = Path(__file__).with_name("data")
+VERIFIERS = DATA / "verifiers"  # the fingerprints and calibrations of the known networks
+DEMO = DATA / "demo"
 ENROLL = DEMO / "enroll"
 ADA = ENROLL / "Ada" / "enroll.opus"
 BEN = ENROLL / "Ben" / "enroll.opus"

@@ -9,9 +9,9 @@ import msgspec
 import platformdirs
 from msgspec import Meta
 
-from streamspk.diarization.decisions import LEAST_CONFIDENCE
 from streamspk.errors import StreamspkError
 from streamspk.events import StreamName
+from streamspk.scoring.decision import LEAST_CONFIDENCE
 
 SYSTEM_CONFIG = Path("/etc/streamspk/streamspk.yaml")
 Settings = TypeVar("Settings")

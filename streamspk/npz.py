@@ -1,5 +1,6 @@
 """Dataclasses of arrays as .npz files: plain arrays and one JSON header, never a pickle."""
 
+import hashlib
 import io
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -48,3 +49,27 @@ def from_npz(content: bytes, kind: type[T], version: int) -> T:
 def halved(array: NDArray[np.floating]) -> NDArray[np.float32]:
     """Rounded to half precision, so that it takes half the room in a file."""
     return array.astype(np.float16).astype(np.float32)
+
+
+def digest(*values: object) -> str:
+    """An id for numbers, text and arrays, and for dataclasses of them.
+
+    It depends on the values and their order alone: not on field names, file formats or Python.
+    """
+    running = hashlib.sha256()
+
+    def add(value: object) -> None:
+        if isinstance(value, dict):
+            add(list(value.values()))
+        elif isinstance(value, list | tuple):
+            running.update(f"[{len(value)}".encode())
+            for item in value:
+                add(item)
+        else:
+            running.update(f" {float(value) if isinstance(value, int) else value}".encode())
+
+    def add_array(array: NDArray[Any]) -> list[object]:
+        return [*array.shape, hashlib.sha256(array.astype("<f4").tobytes()).hexdigest()]
+
+    add(msgspec.to_builtins(values, enc_hook=add_array))
+    return running.hexdigest()[:16]

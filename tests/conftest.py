@@ -18,10 +18,11 @@ from typer.testing import CliRunner
 from streamspk import bundled
 from streamspk.audio.media import read_audio
 from streamspk.cli.main import build
+from streamspk.diarization.pipeline import Pipeline
 from streamspk.model.background import load_model
 from streamspk.model.profile import derive_profile
 from streamspk.model.recogniser import Recogniser
-from streamspk.scoring.roster import Enrolled, Roster
+from streamspk.scoring.roster import Enrolled
 from streamspk.state.directory import State
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
@@ -125,9 +126,9 @@ def recogniser():
 
 
 @pytest.fixture(scope="session")
-def roster(recogniser, voices):
+def pipeline(recogniser, voices):
     names = enumerate(("Ada", "Ben"), 1)
-    return Roster(
+    return Pipeline(
         recogniser,
         [Enrolled(n, name, derive_profile(recogniser, [voices[name]])) for n, name in names],
     )

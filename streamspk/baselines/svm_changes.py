@@ -1,72 +1,87 @@
-"""Changes of speaker from SVM posteriors, as the nodes of a Viterbi lattice (Prasad et al., section 5)."""
+"""Change detection steered by the enrolled speakers' SVMs (Prasad et al., section 5)."""
 
+import zlib
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from streamspk.arrays import Floats, Samples
 from streamspk.baselines.speaker_svms import WINDOW_CELLS, SpeakerSvms, fit_speaker_svms
-from streamspk.diarization.change_detection import LOOKAHEAD_CELLS, Boundary, ChangeFinder, Finder
-from streamspk.model.extractor import CHANGE, SPEECH, Cells, whole_clip
+from streamspk.diarization.change_detection import LOOKAHEAD_CELLS, Boundary, ChangeDetector
+from streamspk.diarization.pipeline import Pipeline
+from streamspk.model.background import Model
+from streamspk.model.extractor import Cells, whole_clip
 from streamspk.model.recogniser import Recogniser
-from streamspk.scoring.calibration import ScoreCalibration
-from streamspk.scoring.fusion import VECTOR
-from streamspk.tuning import TRACEBACK_CELLS, ChangeSettings
+from streamspk.scoring.roster import Enrolled
+from streamspk.scoring.voiceprint import Part
+from streamspk.tuning import TRACEBACK_CELLS
 
 _SWITCH_COST = 6.0
-_VERDICT = (
-    3.0  # log odds of a change added where the best path switches, and taken off where it stays
-)
+_VERDICT = 3.0  # log odds of a change: added where the best path switches, taken off where it stays
 
 
-class SvmFinder(ChangeFinder):
-    """A Viterbi search over the enrolled speakers and "someone else" revises the recent odds of a change.
+class SvmChangeDetector(ChangeDetector):
+    """A Viterbi search over the enrolled speakers and "someone else" revises the odds of a change.
 
     Pauses, and changes between two strangers, are found as they are without it.
     """
 
-    def __init__(
-        self, svms: SpeakerSvms, width: int, scale: ScoreCalibration, settings: ChangeSettings
-    ) -> None:
-        super().__init__(width, scale, settings)
+    def __init__(self, model: Model, svms: SpeakerSvms) -> None:
+        super().__init__(model)
         self._svms = svms
-        self._window: deque[tuple[int, Floats]] = deque(maxlen=WINDOW_CELLS)
-        self._detected: deque[tuple[int, float]] = deque(maxlen=TRACEBACK_CELLS)
+        self._window: deque[tuple[int, Floats]] = deque(maxlen=WINDOW_CELLS)  # cell, embedding
+        self._net_odds: deque[tuple[int, float]] = deque(maxlen=TRACEBACK_CELLS)  # cell, odds
         self._paths = np.zeros(len(svms.biases) + 1)
-        self._entered = np.full(
-            len(self._paths), -TRACEBACK_CELLS
-        )  # the cell of each path's last switch
+        self._last_switches = np.full(len(self._paths), -TRACEBACK_CELLS)  # a cell for each path
 
-    def scan(self, cells: Cells, first: int, stop: int, voices: Floats) -> Boundary | None:
+    def scan(self, cells: Cells, first: int, stop: int, voices: Part) -> Boundary | None:
         for row in range(first, stop):
-            if cells.odds[row, SPEECH] > 0:
-                self._advance(cells.prints[row, VECTOR:].copy())
-            self._detected.append((self.now - LOOKAHEAD_CELLS, cells.odds[row, CHANGE]))
+            if cells.speech_odds[row] > 0:
+                self._advance(Part(cells.embeddings[row]).vector.copy())
+            self._net_odds.append((self.now - LOOKAHEAD_CELLS, cells.change_odds[row]))
             if boundary := super().scan(cells, row, row + 1, voices):
                 return boundary
         return None
 
-    def _advance(self, vector: Floats) -> None:
-        self._window.append((self.now, vector))
+    def _advance(self, embedding: Floats) -> None:
+        self._window.append((self.now, embedding))
+        cells, embeddings = zip(*self._window, strict=True)
         entry = -_SWITCH_COST  # from the leading path, whose score is kept at zero
-        self._entered[self._paths < entry] = self._window[len(self._window) // 2][0]
-        posteriors = self._svms.log_posteriors(np.sum([vector for _, vector in self._window], 0))
+        self._last_switches[self._paths < entry] = cells[len(cells) // 2]
+        posteriors = self._svms.log_posteriors(np.sum(embeddings, 0))
         self._paths = np.maximum(self._paths, entry) + posteriors
         leader = int(self._paths.argmax())
         self._paths -= self._paths[leader]
-        stays = _VERDICT * (leader < len(self._paths) - 1 and leader == posteriors.argmax())
-        change_odds = self._memory[-1]
-        entered = int(self._entered[leader])
-        for cell, odds in self._detected:
-            verdict = _VERDICT if abs(cell - entered) <= 1 else -stays * (cell > entered)
-            change_odds[cell % len(change_odds)] = odds + verdict
+        is_sure = leader < len(self._paths) - 1 and leader == posteriors.argmax()
+        switch = int(self._last_switches[leader])
+        for cell, odds in self._net_odds:
+            if abs(cell - switch) <= 1:
+                self.revise(cell, odds + _VERDICT)
+            else:
+                self.revise(cell, odds - _VERDICT if is_sure and cell > switch else odds)
 
 
-def svm_finder(recogniser: Recogniser, people: Iterable[Sequence[Samples]]) -> Callable[[], Finder]:
-    """Trains on each enrolled person's clips. The result makes a finder for each stream, and can be pickled."""
-    model = recogniser.model
-    vectors = (whole_clip(model, np.concatenate(clips)).prints[:, VECTOR:] for clips in people)
-    svms = fit_speaker_svms(vectors, model.cohort)
-    return partial(SvmFinder, svms, model.width, model.scales.change, recogniser.settings.changes)
+class SvmPipeline(Pipeline):
+    """The pipeline of the setting `svm_changes`. `clips` holds each speaker's enrollment audio."""
+
+    def __init__(
+        self,
+        recogniser: Recogniser,
+        speakers: Sequence[Enrolled],
+        least_confidence: float,
+        clips: Iterable[Sequence[Samples]],
+    ) -> None:
+        super().__init__(recogniser, speakers, least_confidence)
+        model = recogniser.model
+        cells = (whole_clip(model, np.concatenate(own)) for own in clips)
+        self.svms = fit_speaker_svms((Part(c.embeddings).vector for c in cells), model.cohort)
+
+    def new_change_detector(self) -> ChangeDetector:
+        return SvmChangeDetector(self.recogniser.model, self.svms)
+
+    @cached_property
+    def diarization_id(self) -> str:
+        profiles = b"".join(speaker.profile.to_bytes() for speaker in self.roster.speakers)
+        return f"{super().diarization_id}-{zlib.crc32(profiles)}"

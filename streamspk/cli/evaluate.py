@@ -227,14 +227,15 @@ def recordings(
         )
     opened, settings = open_state(state, config)
     with opened:
-        roster = opened.roster(settings.least_confidence, settings.svm_changes)
-    enrolled = frozenset(name_key(speaker.name) for speaker in roster.speakers)
+        pipeline = opened.pipeline(settings)
+    enrolled = frozenset(name_key(speaker.name) for speaker in pipeline.roster.speakers)
     if enrolled and not enrolled & {span.label for spans in references.values() for span in spans}:
         tell("warning: no reference label is an enrolled name, so every name given counts as wrong")
-    scored = [
-        ScoredRecording(spans, diarize(roster, read_chunks(path)).turns, enrolled)
-        for path, spans in references.items()
-    ]
+    scored = []
+    for path, spans in references.items():
+        found = diarize(pipeline, read_chunks(path))
+        matches = pipeline.roster.match_voices(found.voiceprints)
+        scored.append(ScoredRecording(spans, found.turns, matches, enrolled))
     now = settings.least_confidence
     figures = {setting: figures_at(scored, setting) for setting in SETTINGS}
     safe = safe_setting(figures, wrong_name)

@@ -144,9 +144,7 @@ def index(
         if output:
             output.prepare()
         apart = None if channels is None else channels == Channels.apart
-        options = Options(
-            jobs, scheduler, apart, pattern, again, settings.least_confidence, settings.svm_changes
-        )
+        options = Options(jobs, scheduler, apart, pattern, again, settings)
         if watch:
             _watch(opened, paths, settle_s, options, output)
             return

@@ -12,7 +12,7 @@ from streamspk.baselines.names import SYSTEMS
 from streamspk.cli.options import ConfigOption, JsonOption, StateOption, open_state, printable, tell
 
 if TYPE_CHECKING:
-    from streamspk.diarization.decisions import Naming
+    from streamspk.scoring.decision import Naming
 
 app = typer.Typer()
 
@@ -34,11 +34,11 @@ def _decide(
     claim: str | None, file: Path, system: str, znorm: bool, state: Path | None, config: Path | None
 ) -> Naming:
     from streamspk.audio.clips import read_clips
-    from streamspk.speakers.identify import decide
+    from streamspk.speakers.identify import identify as identify_clip
 
     opened, settings = open_state(state, config)
     with opened:
-        naming = decide(
+        naming = identify_clip(
             opened, read_clips([file])[0], claim, system, znorm, settings.least_confidence
         )
     if not naming.candidates:

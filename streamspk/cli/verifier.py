@@ -102,8 +102,8 @@ def use_model(
 def _cohort(state: State, folder: Path | None) -> Iterator[list[Samples]] | None:
     """Each person's cleaned clips, read only if they are needed."""
     from streamspk.audio.clips import read_clips, speaker_folders
-    from streamspk.model.profile import clean_clips
     from streamspk.model.recogniser import Recogniser
+    from streamspk.speakers.cleaning import clean_clips
 
     if folder is None:
         return None

@@ -1,205 +1,222 @@
-"""Where turns begin and end, online.
+"""Online change detection: where turns begin and end.
 
 This is a Viterbi search over voices with a bounded traceback. For each recent cell, the path that
 stays with the open turn's voice meets the best path that leaves it there, for a voice heard
 before or for a new one. A path that leads by enough is committed.
+
+Embeddings here are rows of a voiceprint's `Part`, so that a span's is a difference of two sums.
 """
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from streamspk.arrays import Floats
-from streamspk.model.extractor import CELL_S, CHANGE, SPEECH, Cells
+from streamspk.arrays import Floats, as_record
+from streamspk.model.background import Model
+from streamspk.model.extractor import CELL_S, Cells
 from streamspk.nets.segmentation import CHANGE_LAG, SPEECH_LAG
-from streamspk.scoring.calibration import ScoreCalibration, noise_factor, ratio
-from streamspk.scoring.fusion import NARROW, SECONDS, VECTOR
+from streamspk.scoring.calibration import ScoreCalibration, calibrated_llr, noise_factor
+from streamspk.scoring.voiceprint import Part, dot, narrowband_s_of, seconds_of
 from streamspk.tuning import (
-    LONGEST_TURN_CELLS,
+    MAX_TURN_CELLS,
+    MIN_TURN_CELLS,
     PAUSE_CELLS,
-    SHORTEST_TURN_CELLS,
     TRACEBACK_CELLS,
     ChangeSettings,
 )
 
 LOOKAHEAD_CELLS = CHANGE_LAG - SPEECH_LAG
 NONE = -1
-_RING = 32
+_RING = 32  # cells; more than the traceback
 _RESUMED_S = (LOOKAHEAD_CELLS + 0.5) * CELL_S
-_START, _END, _OPEN = range(3)
+_IMPOSSIBLE = -1e30
+
+# The turn that is open, or the speech that may yet open one. `onset` is the latter's summed odds.
+_TURN = np.dtype([("start", "i8"), ("end", "i8"), ("is_open", "?"), ("onset", "f4")], align=True)
 
 
 class Boundary(NamedTuple):
-    """Cell numbers: the open turn ended before `end`, and a turn began at `start`. Either may be NONE."""
+    """The open turn ended before the cell `end`, and a turn began at `start`. Either may be NONE."""
 
     end: int
     start: int
-    voiceprint: Floats  # of the turn that ended
-
-
-class Finder(Protocol):
-    """What the tracker asks of a source of boundaries."""
-
-    now: int
-
-    def scan(self, cells: Cells, first: int, stop: int, voices: Floats) -> Boundary | None:
-        """Takes `cells[first:stop]`, advancing `now`, but stops after a cell that settles a boundary."""
-
-    def open_turn(self) -> tuple[int, Floats]:
-        """The end of the open turn's speech so far, and its voiceprint."""
-
-    def interrupt(self) -> None:
-        """Forgets the open turn, and any speech that might have become one."""
+    embedding: Part  # of the turn that ended
 
 
 @numba.njit(cache=True, fastmath=True)
-def _dot(a: Floats, b: Floats) -> float:
-    total = np.float32(0)
-    for d in range(VECTOR, len(a)):
-        total += a[np.uint64(d)] * b[np.uint64(d)]
-    return total  # type: ignore[return-value]
+def _same_voice_llr(a: Floats, b: Floats, calibration: ScoreCalibration) -> float:
+    noise = noise_factor(seconds_of(a), calibration) * noise_factor(seconds_of(b), calibration)
+    cosine = dot(a, b) * np.sqrt(noise / (dot(a, a) * dot(b, b) + np.float32(1e-12)))
+    narrowband_a = narrowband_s_of(a) / seconds_of(a)
+    narrowband_b = narrowband_s_of(b) / seconds_of(b)
+    return calibrated_llr(cosine, noise, narrowband_a, narrowband_b, calibration)
 
 
 @numba.njit(cache=True, fastmath=True)
-def _same(a: Floats, b: Floats, scale: Floats) -> float:
-    noise = noise_factor(a[SECONDS], scale) * noise_factor(b[SECONDS], scale)
-    cosine = _dot(a, b) * np.sqrt(noise / (_dot(a, a) * _dot(b, b) + np.float32(1e-12)))
-    return ratio(cosine, noise, a[NARROW] / a[SECONDS], b[NARROW] / b[SECONDS], scale)
+def _likeliest_voice(embedding: Floats, voices: Floats, calibration: ScoreCalibration) -> int:
+    """The row of the voice that fits best, or NONE if a new voice is likelier."""
+    best = NONE
+    best_llr = 0.0
+    for voice in range(len(voices)):
+        llr = _same_voice_llr(embedding, voices[voice], calibration)
+        if llr > best_llr:
+            best = voice
+            best_llr = llr
+    return best
 
 
 @numba.njit(cache=True, fastmath=True)
 def _best_change(
     sums: Floats,
-    odds: Floats,
+    change_odds: Floats,
     start: int,
     now: int,
     voices: Floats,
-    scale: Floats,
-    settings: Floats,
+    calibration: ScoreCalibration,
+    settings: ChangeSettings,
 ) -> tuple[int, float]:
     """The cell before `now` at which leaving the turn's voice gains most, and that gain."""
-    odds_weight, known_voice, own_voice_s, haste = settings[2:6]
     total = sums[now % _RING]
-    own = NONE
-    best = 0.0
-    for v in range(len(voices)):
-        likeness = _same(total, voices[v], scale)
-        if likeness > best:
-            own = v
-            best = likeness
+    own = _likeliest_voice(total, voices, calibration)
+    own_earlier = np.zeros_like(total)
+    if own != NONE:
+        weight = min(settings.own_voice_s / seconds_of(voices[own]), np.float32(1))
+        own_earlier += voices[own] * weight
     before = np.empty_like(total)
     after = np.empty_like(total)
-    memory = np.zeros_like(total)
-    if own != NONE:
-        memory += voices[own] * min(own_voice_s / voices[own, SECONDS], np.float32(1))
-    where = NONE
-    gain = -1e30
-    in_pause = -1e30
-    for cell in range(
-        max(start + SHORTEST_TURN_CELLS, now - TRACEBACK_CELLS), now - LOOKAHEAD_CELLS
-    ):
+    best_cell = NONE
+    best_gain = odds_in_pause = _IMPOSSIBLE
+    for cell in range(max(start + MIN_TURN_CELLS, now - TRACEBACK_CELLS), now - LOOKAHEAD_CELLS):
         earlier = sums[cell % _RING]
-        prior = max(odds[cell % _RING], in_pause)
-        if sums[(cell + 1) % _RING, SECONDS] == earlier[SECONDS] or earlier[SECONDS] < CELL_S / 2:
-            in_pause = prior  # the detector may mark a change anywhere in the pause before it
+        prior = max(change_odds[cell % _RING], odds_in_pause)
+        is_pause = seconds_of(sums[(cell + 1) % _RING]) == seconds_of(earlier)
+        if is_pause or seconds_of(earlier) < CELL_S / 2:
+            odds_in_pause = prior  # the net may mark a change anywhere in the pause before it
             continue
-        in_pause = -1e30
+        odds_in_pause = _IMPOSSIBLE
         for d in range(len(total)):
-            before[d] = earlier[d] + memory[d]
+            before[d] = earlier[d] + own_earlier[d]
             after[d] = total[d] - earlier[d]
-        leave = np.float32(0)
-        for v in range(len(voices)):
-            if v != own:
-                leave = max(leave, _same(after, voices[v], scale) + known_voice)
-        score = leave - _same(after, before, scale) + odds_weight * prior - haste / after[SECONDS]
-        if score > gain:
-            where = cell
-            gain = score
-    return where, gain
+        leave: Any = np.float32(0)
+        for voice in range(len(voices)):
+            if voice != own:
+                llr = _same_voice_llr(after, voices[voice], calibration)
+                leave = max(leave, llr + settings.known_voice_odds)
+        stay = _same_voice_llr(after, before, calibration)
+        gain = leave - stay + settings.odds_weight * prior - settings.haste / seconds_of(after)
+        if gain > best_gain:
+            best_cell = cell
+            best_gain = gain
+    return best_cell, best_gain
+
+
+@numba.njit(cache=True)
+def _cut(sums: Floats, start: int, ended: Floats) -> int:
+    """Moves the open turn before `start` into `ended`. Returns where that speech ends."""
+    ended[:] = sums[start % _RING]
+    end = start
+    while start - end < PAUSE_CELLS and seconds_of(sums[(end - 1) % _RING]) == seconds_of(ended):
+        end -= 1
+    for row in sums:
+        row -= ended
+    return end
 
 
 @numba.njit(cache=True)
 def _scan(
-    prints: Floats,
-    odds: Floats,
+    embeddings: Floats,
+    speech_odds: Floats,
+    new_change_odds: Floats,
+    voices: Floats,
     now: int,
-    marks: NDArray[np.int64],
-    onset: Floats,
+    turns: NDArray[Any],
     sums: Floats,
     change_odds: Floats,
-    voices: Floats,
-    scale: Floats,
-    settings: Floats,
     ended: Floats,
+    calibration: ScoreCalibration,
+    settings: ChangeSettings,
 ) -> tuple[int, int, int]:
-    """`sums[c % _RING]` is the open turn's voiceprint before cell c. Returns the new `now`, an end and a start."""
-    min_onset, min_gain = settings[:2]
-    for i in range(len(prints)):
-        speech = odds[i, SPEECH] > 0
+    """Takes cells until one settles a boundary. Returns the new `now`, an end and a start."""
+    turn = turns[0]
+    for i in range(len(embeddings)):
+        is_speech = speech_odds[i] > 0
         earlier = sums[now % _RING]
         total = sums[(now + 1) % _RING]
-        change_odds[(now - LOOKAHEAD_CELLS) % _RING] = odds[i, CHANGE]
-        fresh = not marks[_OPEN] and (onset[0] <= 0 or now - marks[_START] >= TRACEBACK_CELLS)
-        if fresh:
+        change_odds[(now - LOOKAHEAD_CELLS) % _RING] = new_change_odds[i]
+        if not turn.is_open and (turn.onset <= 0 or now - turn.start >= TRACEBACK_CELLS):
             earlier[:] = 0
-            marks[_START] = now
-            onset[0] = 0
+            turn.start = now
+            turn.onset = 0
         for d in range(len(total)):
-            total[d] = earlier[d] + prints[i, d] * speech
+            total[d] = earlier[d] + embeddings[i, d] * is_speech
         now += 1
-        marks[_END] = now if speech else marks[_END]
-        if not marks[_OPEN]:
-            onset[0] += odds[i, SPEECH]
-            if onset[0] > min_onset:
-                marks[_OPEN] = True
-                onset[0] = 0
-                return now, NONE, marks[_START]
-        elif now - marks[_END] >= PAUSE_CELLS:
+        if is_speech:
+            turn.end = now
+        if not turn.is_open:
+            turn.onset += speech_odds[i]
+            if turn.onset > settings.min_onset:
+                turn.is_open = True
+                turn.onset = 0
+                return now, NONE, turn.start
+            continue
+        if now - turn.end >= PAUSE_CELLS:
             ended[:] = total
-            marks[_OPEN] = False
-            return now, marks[_END], NONE
-        # Speech that has just resumed is not yet a candidate, and its evidence would pull the change before the pause.
-        elif (
-            not speech
-            or total[SECONDS] - sums[(now - 1 - LOOKAHEAD_CELLS) % _RING, SECONDS] > _RESUMED_S
-        ):
-            start, gain = _best_change(
-                sums, change_odds, marks[_START], now, voices, scale, settings
-            )
-            if start != NONE and (gain > min_gain or now - marks[_START] >= LONGEST_TURN_CELLS):
-                ended[:] = sums[start % _RING]
-                marks[_START] = start
-                end = start
-                while (
-                    start - end < PAUSE_CELLS and sums[(end - 1) % _RING, SECONDS] == ended[SECONDS]
-                ):
-                    end -= 1
-                for row in sums:
-                    row -= ended
-                return now, end, start
+            turn.is_open = False
+            return now, turn.end, NONE
+        # Speech that has just resumed is no candidate yet. It would pull the change too early.
+        recent_s = seconds_of(total) - seconds_of(sums[(now - 1 - LOOKAHEAD_CELLS) % _RING])
+        if is_speech and recent_s <= _RESUMED_S:
+            continue
+        start, gain = _best_change(
+            sums, change_odds, turn.start, now, voices, calibration, settings
+        )
+        if start != NONE and (gain > settings.min_gain or now - turn.start >= MAX_TURN_CELLS):
+            turn.start = start
+            return now, _cut(sums, start, ended), start
     return now, NONE, NONE
 
 
-class ChangeFinder:
-    def __init__(self, width: int, scale: ScoreCalibration, settings: ChangeSettings) -> None:
+class ChangeDetector:
+    """The search on one stream. `now` counts the cells that it has taken."""
+
+    def __init__(self, model: Model) -> None:
         self.now = 0
-        self._marks = np.zeros(3, np.int64)
-        self._sums = np.zeros((_RING, width), np.float32)
-        self._memory = self._marks, np.zeros(1, np.float32), self._sums, np.zeros(_RING, np.float32)
-        self._constants = scale.array, np.array(settings, np.float32), np.zeros(width, np.float32)
+        self._turn = np.zeros(1, _TURN)
+        # Row c % _RING is the open turn's embedding before the cell c.
+        self._sums = Part.zeros(len(model.centre), _RING).values
+        self._change_odds = np.zeros(_RING, np.float32)
+        self._ended = np.zeros_like(self._sums[0])
+        self._calibration = model.calibrations.change.record
+        self._settings = as_record(ChangeSettings())
 
-    def scan(self, cells: Cells, first: int, stop: int, voices: Floats) -> Boundary | None:
-        prints = cells.prints[first:stop]
-        odds = cells.odds[first:stop]
+    def scan(self, cells: Cells, first: int, stop: int, voices: Part) -> Boundary | None:
+        """Takes the cells from `first` to `stop`, but stops after one that settles a boundary."""
         self.now, end, start = _scan(
-            prints, odds, self.now, *self._memory, voices, *self._constants
+            cells.embeddings[first:stop],
+            cells.speech_odds[first:stop],
+            cells.change_odds[first:stop],
+            voices.values,
+            self.now,
+            self._turn,
+            self._sums,
+            self._change_odds,
+            self._ended,
+            self._calibration,
+            self._settings,
         )
-        return None if end == start == NONE else Boundary(end, start, self._constants[-1].copy())
+        return None if end == start == NONE else Boundary(end, start, Part(self._ended.copy()))
 
-    def open_turn(self) -> tuple[int, Floats]:
-        return int(self._marks[_END]), self._sums[self.now % _RING].copy()
+    def revise(self, cell: int, change_odds: float) -> None:
+        """Replaces the odds that another speaker began at a recent cell."""
+        self._change_odds[cell % _RING] = change_odds
+
+    def open_turn(self) -> tuple[int, Part]:
+        """The end of the open turn's speech so far, and its embedding."""
+        return int(self._turn["end"][0]), Part(self._sums[self.now % _RING].copy())
 
     def interrupt(self) -> None:
-        self._marks[_OPEN] = self._memory[1][0] = 0
+        """Forgets the open turn, and any speech that might have become one."""
+        self._turn["is_open"] = False
+        self._turn["onset"] = 0

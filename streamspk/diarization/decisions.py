@@ -1,32 +1,10 @@
-"""What the engine decides. Times are samples from the start of the stream, gaps included."""
-
-from __future__ import annotations
+"""What the online engine decides. Times are samples from the stream's start, gaps included."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
-if TYPE_CHECKING:  # commands that only read results start without NumPy
-    from streamspk.arrays import Floats
-
-LEAST_CONFIDENCE = 0.8
-
-
-@dataclass(frozen=True, slots=True)
-class Match:
-    speaker_id: int
-    speaker: str
-    confidence: float
-
-
-@dataclass(frozen=True, slots=True)
-class Naming:
-    """Who a turn is. `confidence` is the probability that `speaker` is right, None included."""
-
-    speaker_id: int | None
-    speaker: str | None
-    confidence: float
-    llr: float
-    candidates: tuple[Match, ...]
+from streamspk.scoring.decision import Naming
+from streamspk.scoring.voiceprint import Voiceprint
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,32 +29,16 @@ class OpenTurn:
 
 @dataclass(frozen=True, slots=True)
 class FinalTurn:
-    """A final turn. `membership` is the probability that it belongs to its voice."""
+    """A turn has ended."""
 
     at: int
     turn: int
     start: int
     end: int
     voice: int
-    membership: float
+    membership: float  # the probability that it belongs to its voice
     naming: Naming
+    voiceprint: Voiceprint | None = None  # its voice's so far; None if a crash has lost it
 
 
-@dataclass(frozen=True, slots=True)
-class VoiceHeard:
-    """A voice's voiceprint so far. One comes before each `Turn` and replaces any earlier one of that voice."""
-
-    voice: int
-    voiceprint: Floats
-
-
-Decision: TypeAlias = TurnStart | OpenTurn | FinalTurn | VoiceHeard
-
-
-@dataclass(frozen=True, slots=True)
-class Diarized:
-    """A whole recording: its length in samples, its turns in order, and each voice's voiceprint."""
-
-    samples: int
-    turns: tuple[FinalTurn, ...]
-    voiceprints: dict[int, Floats]
+Decision: TypeAlias = TurnStart | OpenTurn | FinalTurn

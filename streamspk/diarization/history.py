@@ -1,30 +1,35 @@
-"""The cells that a tracker or a second look may still need."""
+"""The recent cells of a stream."""
 
 from collections import deque
-
-import numpy as np
+from typing import NamedTuple
 
 from streamspk.model.extractor import Cells
 
 
+class _Run(NamedTuple):
+    start: int
+    end: int
+    cells: Cells
+
+
 class History:
+    """Keeps runs of cells until they are forgotten. Cells are numbered from the stream's start."""
+
     def __init__(self) -> None:
-        self._batches: deque[tuple[int, Cells]] = deque()
+        self._runs: deque[_Run] = deque()
         self._end = 0
 
     def add(self, cells: Cells) -> None:
-        self._batches.append((self._end, cells))
-        self._end += len(cells.odds)
+        self._runs.append(_Run(self._end, self._end + cells.size, cells))
+        self._end += cells.size
 
     def forget_before(self, cell: int) -> None:
-        while len(self._batches) > 1 and self._batches[1][0] <= cell:
-            self._batches.popleft()
+        while len(self._runs) > 1 and self._runs[0].end <= cell:
+            self._runs.popleft()
 
     def span(self, start: int, end: int) -> Cells:
         """A copy of those cells."""
-        cut = [
-            [field[max(start - first, 0) : end - first] for field in cells]
-            for first, cells in self._batches
-            if first < end and first + len(cells.odds) > start
-        ]
-        return Cells(*map(np.concatenate, zip(*cut, strict=True)))
+        runs = [run for run in self._runs if run.start < end and run.end > start]
+        first = runs[0].start
+        joined = Cells.joined([run.cells for run in runs])
+        return joined.where(slice(max(start - first, 0), end - first))

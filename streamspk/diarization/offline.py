@@ -1,28 +1,47 @@
-"""A whole recording: the stream's tracker, then a second look at each chapter, then names for the voices."""
+"""The offline engine: tracks a whole recording, resegments each chapter, and links their voices.
+
+It makes no names. `Roster.match_voices` names the voices, at once or from the index.
+"""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from streamspk.arrays import Floats, Samples
-from streamspk.diarization.change_detection import Finder
+from streamspk import tuning
+from streamspk.arrays import Samples
 from streamspk.diarization.clustering import OnlineClustering
-from streamspk.diarization.decisions import Diarized, FinalTurn
 from streamspk.diarization.history import History
-from streamspk.diarization.resegmentation import Refined, resegment
+from streamspk.diarization.pipeline import Pipeline
+from streamspk.diarization.resegmentation import Chapter, resegment
 from streamspk.diarization.tracker import Step, Tracker, TurnClustered
 from streamspk.features.filterbank import CELL_SAMPLES
-from streamspk.model.extractor import CELL_S, SPEECH, Cells, cells_of
+from streamspk.model.extractor import CELL_S, Cells, cells_of
 from streamspk.model.recogniser import Recogniser
-from streamspk.scoring.fusion import SECONDS
-from streamspk.scoring.roster import Roster
-
-CHAPTER_CELLS = 3750  # ten minutes are looked at together, which bounds time and memory
+from streamspk.scoring.voiceprint import Part, Voiceprint
 
 
-class _Chapter:
-    """The cells and turns since the last second look."""
+class VoiceTurn(NamedTuple):
+    """A turn of a numbered voice. Times are samples."""
+
+    start: int
+    end: int
+    voice: int
+    membership: float  # the probability that it belongs to its voice
+
+
+@dataclass(frozen=True, slots=True)
+class Diarization:
+    """A whole recording: its length in samples, its turns in order, and each voice's voiceprint."""
+
+    samples: int
+    turns: tuple[VoiceTurn, ...]
+    voiceprints: dict[int, Voiceprint]
+
+
+class _ChapterBuffer:
+    """The cells and turns since the last resegmentation."""
 
     def __init__(self, recogniser: Recogniser) -> None:
         self._recogniser = recogniser
@@ -30,87 +49,61 @@ class _Chapter:
         self.turns: list[TurnClustered] = []
 
     def add(self, cells: Cells) -> None:
-        self._history.add(cells._replace(powers=np.empty((len(cells.odds), 0), np.float32)))
+        self._history.add(cells._replace(band_powers=np.empty((cells.size, 0), np.float32)))
 
-    def close(self, end: int) -> Iterator[tuple[int, Refined]]:
-        """Refines the turns, which all lie before cell `end`, and drops their cells."""
-        turns = self.turns
+    def close(self, end: int) -> Iterator[Chapter]:
+        """Resegments the turns, which all lie before the cell `end`, and drops their cells."""
+        if self.turns:
+            first = self.turns[0].start
+            cells = self._history.span(first, self.turns[-1].end)
+            spans = np.array([(turn.start, turn.end) for turn in self.turns]) - first
+            chapter = resegment(self._recogniser, cells, self._verified(cells, first), spans)
+            yield replace(chapter, spans=chapter.spans + first)
         self.turns = []
-        if turns:
-            first = turns[0].start
-            verified = slice(self._recogniser.model.width, self._recogniser.brief_width)
-            cells = self._history.span(first, turns[-1].end)
-            spans = np.array([(turn.start - first, turn.end - first) for turn in turns])
-            if (
-                self._recogniser.verifier
-            ):  # what it heard is spread over those cells, and moves with them
-                cells = cells._replace(
-                    prints=np.pad(cells.prints, ((0, 0), (0, verified.stop - verified.start)))
-                )
-                for turn, (start, stop) in zip(turns, spans, strict=True):
-                    heard = round(turn.voiceprint[verified][SECONDS] / CELL_S)
-                    rows = start + np.flatnonzero(cells.odds[start:stop, SPEECH] > 0)[:heard]
-                    cells.prints[rows, verified] = turn.voiceprint[verified] / heard
-            yield first, resegment(self._recogniser, cells, spans)
         self._history.forget_before(end)
 
+    def _verified(self, cells: Cells, first: int) -> Part | None:
+        """What the verifier made of each turn, spread over the cells that it embedded."""
+        if self._recogniser.verifier is None:
+            return None
+        verified = Part.zeros(self._recogniser.verifier.dim, cells.size)
+        speech = np.flatnonzero(cells.is_speech)
+        for turn in self.turns:
+            part = turn.voiceprint.verifier
+            count = round(float(part.seconds) / CELL_S)
+            rows = speech[np.searchsorted(speech, turn.start - first) :][:count]
+            verified.values[rows[rows < turn.end - first]] = part.values / count
+        return verified
 
-def refined_chapters(
-    recogniser: Recogniser, batches: Iterable[Cells], finder: Finder | None = None
-) -> Iterator[tuple[int, Refined]]:
-    """Each chapter's first cell and its turns. Chapters end with a turn, so chunking does not move them."""
-    tracker = Tracker(recogniser, finder=finder)
-    chapter = _Chapter(recogniser)
+
+def chapters_of(pipeline: Pipeline, runs: Iterable[Cells]) -> Iterator[Chapter]:
+    """A recording's chapters. Each ends with a turn, so the cutting into runs does not move it."""
+    tracker = Tracker(pipeline)
+    buffer = _ChapterBuffer(pipeline.recogniser)
     first = 0
 
-    def take(steps: Iterable[Step]) -> Iterator[tuple[int, Refined]]:
+    def take(steps: Iterable[Step]) -> Iterator[Chapter]:
         nonlocal first
         for step in steps:
             if isinstance(step, TurnClustered):
-                chapter.turns.append(step)
-                if step.end - first >= CHAPTER_CELLS:
+                buffer.turns.append(step)
+                if step.end - first >= tuning.CHAPTER_CELLS:
                     first = step.end
-                    yield from chapter.close(first)
+                    yield from buffer.close(first)
 
-    for cells in batches:
-        chapter.add(cells)
+    for cells in runs:
+        buffer.add(cells)
         yield from take(tracker.push(cells))
-        while tracker.quiet_until - first >= 2 * CHAPTER_CELLS:  # hours of music must not pile up
-            first += CHAPTER_CELLS
-            yield from chapter.close(first)
+        while tracker.quiet_until - first >= 2 * tuning.CHAPTER_CELLS:  # music must not pile up
+            first += tuning.CHAPTER_CELLS
+            yield from buffer.close(first)
     yield from take(tracker.finish())
-    yield from chapter.close(first)
+    yield from buffer.close(first)
 
 
-def diarize_cells(
-    roster: Roster, batches: Iterable[Cells]
-) -> tuple[list[FinalTurn], dict[int, Floats]]:
-    recogniser = roster.recogniser
-    voices = OnlineClustering(recogniser.within, recogniser.width)
-    voiceprints: dict[int, Floats] = {}
-    rows: list[tuple[int, int, int, float]] = []
-    for first, chapter in refined_chapters(
-        recogniser, batches, roster.finder() if roster.finder else None
-    ):
-        in_order = list(dict.fromkeys(chapter.groups.tolist()))
-        links = {group: voices.match(chapter.voiceprints[group]) for group in in_order}
-        numbers = {group: voice or voices.reserve() for group, (voice, _) in links.items()}
-        for group, voice in numbers.items():
-            voiceprints[voice] = voices.add(voice, chapter.voiceprints[group], links[group][1])
-        spans = ((chapter.spans + first) * CELL_SAMPLES).tolist()
-        for (start, end), group, share in zip(
-            spans, chapter.groups, chapter.memberships.tolist(), strict=True
-        ):
-            rows.append((start, end, numbers[group], share * links[group][1]))
-    namers = {voice: roster.namer(voiceprint) for voice, voiceprint in voiceprints.items()}
-    turns = [
-        FinalTurn(end, number, start, end, voice, membership, namers[voice](membership))
-        for number, (start, end, voice, membership) in enumerate(rows, 1)
-    ]
-    return turns, voiceprints
-
-
-def diarize(roster: Roster, chunks: Iterable[Samples]) -> Diarized:
+def diarize(pipeline: Pipeline, chunks: Iterable[Samples]) -> Diarization:
+    """Who speaks when, in memory that does not grow with the audio."""
+    recogniser = pipeline.recogniser
     samples = 0
 
     def counted() -> Iterator[Samples]:
@@ -119,9 +112,21 @@ def diarize(roster: Roster, chunks: Iterable[Samples]) -> Diarized:
             samples += len(chunk)
             yield chunk
 
-    batches = cells_of(roster.recogniser.model, counted(), roster.recogniser.verifier is not None)
-    turns, voiceprints = diarize_cells(roster, batches)
-    turns = [turn for turn in turns if turn.start < samples]
-    if turns and turns[-1].end > samples:
-        turns[-1] = replace(turns[-1], at=samples, end=samples)
-    return Diarized(samples, tuple(turns), {turn.voice: voiceprints[turn.voice] for turn in turns})
+    runs = cells_of(recogniser.model, counted(), recogniser.verifier is not None)
+    clustering = OnlineClustering(recogniser.within, recogniser.layout)
+    voiceprints: dict[int, Voiceprint] = {}
+    turns: list[VoiceTurn] = []
+    for chapter in chapters_of(pipeline, runs):
+        clusters = chapter.clusters.tolist()
+        links = {c: clustering.match(chapter.voiceprints[c]) for c in dict.fromkeys(clusters)}
+        links_numbered = {c: (v or clustering.reserve(), p) for c, (v, p) in links.items()}
+        for cluster, (voice, link) in links_numbered.items():
+            voiceprints[voice] = clustering.add(voice, chapter.voiceprints[cluster], link)
+        spans = (chapter.spans * CELL_SAMPLES).tolist()
+        for (start, end), cluster, membership in zip(
+            spans, clusters, chapter.memberships.tolist(), strict=True
+        ):
+            voice, link = links_numbered[cluster]
+            turns.append(VoiceTurn(start, end, voice, membership * link))
+    turns = [turn._replace(end=min(turn.end, samples)) for turn in turns if turn.start < samples]
+    return Diarization(samples, tuple(turns), {t.voice: voiceprints[t.voice] for t in turns})

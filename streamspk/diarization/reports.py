@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from streamspk import events
-from streamspk.diarization.decisions import FinalTurn, Naming, OpenTurn, TurnStart
+from streamspk.diarization.decisions import FinalTurn, OpenTurn, TurnStart
 from streamspk.names import label
+from streamspk.scoring.decision import Naming
 from streamspk.units import RATE, to_seconds
 
 

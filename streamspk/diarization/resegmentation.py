@@ -1,60 +1,33 @@
-"""A second look at a stretch of a recording, with hindsight: regroups its turns and moves their boundaries."""
+"""Resegmentation: with hindsight, clusters a chapter's turns afresh and moves their boundaries."""
 
 from dataclasses import dataclass
 
 import numba
 import numpy as np
-from numpy.typing import NDArray
 
-from streamspk.arrays import Floats
+from streamspk import tuning
+from streamspk.arrays import Floats, Ints, unit_rows
 from streamspk.diarization.change_detection import LOOKAHEAD_CELLS, NONE
-from streamspk.diarization.clustering import shares
-from streamspk.model.extractor import CELL_S, CHANGE, SPEECH, Cells
+from streamspk.diarization.clustering import agglomerate, voice_posteriors
+from streamspk.model.extractor import CELL_S, Cells
 from streamspk.model.recogniser import Recogniser
-from streamspk.scoring.fusion import SECONDS, VECTOR, FusedScorer, put_row, unit_rows
-from streamspk.tuning import LONGEST_TURN_CELLS, PAUSE_CELLS, SHORTEST_TURN_CELLS
-
-Ints = NDArray[np.intp]
-_ROUNDS = 2
+from streamspk.scoring.fusion import FusedScorer
+from streamspk.scoring.voiceprint import Part, Voiceprint
 
 
 @dataclass(frozen=True)
-class Refined:
-    spans: Ints  # (turns, 2) cells
-    groups: Ints  # (turns,) numbered from 0
+class Chapter:
+    """The turns of one stretch of a recording."""
+
+    spans: Ints  # (turns, 2): the first cell and the end
+    clusters: Ints  # (turns,) numbered from 0
     memberships: Floats  # (turns,)
-    voiceprints: Floats  # (groups, width)
-
-
-def grouped(comparer: FusedScorer, prints: Floats) -> Ints:
-    """Pools the likeliest two groups, again and again, while they are more likely one person than two."""
-    pooled = prints.copy()
-    groups = np.arange(len(prints))
-    prepared = comparer.prepare(pooled)
-    ratios = comparer.ratios(prepared, prepared)
-    gone = np.zeros(len(prints), np.bool_)
-    np.fill_diagonal(ratios, -np.inf)
-    while True:
-        kept, joined = divmod(int(ratios.argmax()), len(prints))
-        if not ratios[kept, joined] > 0:
-            return np.unique(groups, return_inverse=True)[1]
-        pooled[kept] += pooled[joined]
-        groups[groups == joined] = kept
-        gone[joined] = True
-        merged = comparer.prepare(pooled[kept : kept + 1])
-        put_row(prepared, kept, merged)
-        row = comparer.ratios(merged, prepared)[0]
-        row[gone] = row[kept] = ratios[joined] = ratios[:, joined] = -np.inf
-        ratios[kept] = ratios[:, kept] = row
-
-
-def _pooled(prints: Floats, groups: Ints) -> Floats:
-    return np.asarray((groups == np.arange(groups.max() + 1)[:, None]).astype(np.float32) @ prints)
+    voiceprints: Voiceprint  # (clusters,)
 
 
 @numba.njit(cache=True)
 def best_voices(scores: Floats, switch_costs: Floats) -> Ints:
-    """The Viterbi path through (cells, voices) scores, where a change of voice at a cell has that cell's cost."""
+    """The Viterbi path through (cells, voices) scores, with a cost for a change at each cell."""
     paths = np.zeros(scores.shape[1])
     leaders = np.empty(len(scores), np.intp)
     switched = np.empty(scores.shape, np.bool_)
@@ -73,78 +46,77 @@ def best_voices(scores: Floats, switch_costs: Floats) -> Ints:
     return path
 
 
-def _spans(cells: Ints, voices: Ints) -> Ints:
-    """Runs of speech cells by one voice, up to a pause. A sliver says too little, and goes with a neighbour."""
-    gaps = np.diff(cells)
-    cuts = [
-        0,
-        *(np.flatnonzero((np.diff(voices) != 0) | (gaps > PAUSE_CELLS)) + 1).tolist(),
-        len(cells),
-    ]
-    gap_before = np.concatenate(([PAUSE_CELLS + 1], gaps, [PAUSE_CELLS + 1]))
+def _switch_costs(chapter: Cells, speech: Ints) -> Floats:
+    """The cost of a change of voice at each of the speech cells."""
+    odds = np.append(chapter.change_odds[LOOKAHEAD_CELLS:], np.zeros(LOOKAHEAD_CELLS, np.float32))
+    # After a short pause, the segmentation net may have marked the change anywhere in it.
+    odds = np.logaddexp.reduceat(odds[: speech[-1] + 1], np.append(0, speech[:-1] + 1))
+    costs = tuning.SWITCH_COST - tuning.SWITCH_ODDS_WEIGHT * odds
+    costs = np.maximum(costs, tuning.MIN_SWITCH_COST)
+    costs[np.diff(speech, prepend=NONE) > tuning.PAUSE_CELLS] = 0
+    return np.asarray(costs)
+
+
+def _spans(speech: Ints, voices: Ints) -> Ints:
+    """Runs of speech cells by one voice, up to a pause. A sliver goes with its nearer neighbour."""
+    pause = tuning.PAUSE_CELLS
+    gaps = np.diff(speech)
+    cuts = [0, *(np.flatnonzero((np.diff(voices) != 0) | (gaps > pause)) + 1).tolist(), len(speech)]
+    gap_before = np.concatenate(([pause + 1], gaps, [pause + 1]))
     for run in range(len(cuts) - 2, -1, -1):
-        nearer = run + int(gap_before[cuts[run + 1]] < gap_before[cuts[run]])
-        if (
-            cuts[run + 1] - cuts[run] < SHORTEST_TURN_CELLS
-            and gap_before[cuts[nearer]] <= PAUSE_CELLS
-        ):
+        nearer = run + 1 if gap_before[cuts[run + 1]] < gap_before[cuts[run]] else run
+        if cuts[run + 1] - cuts[run] < tuning.MIN_TURN_CELLS and gap_before[cuts[nearer]] <= pause:
             del cuts[nearer]
-    runs = np.split(cells, cuts[1:-1])
-    pieces = (
-        piece
-        for run in runs
-        for piece in np.split(run, np.searchsorted(run, _even_cuts(run[0], run[-1] + 1)))
-    )
-    return np.array([(piece[0], piece[-1] + 1) for piece in pieces])
+    turns = (turn for run in np.split(speech, cuts[1:-1]) for turn in _within_limit(run))
+    return np.array([(turn[0], turn[-1] + 1) for turn in turns])
 
 
-def _even_cuts(start: int, end: int) -> Ints:
-    parts = -(-(end - start) // LONGEST_TURN_CELLS)
-    return start + np.arange(1, parts) * (end - start) // parts
+def _within_limit(run: Ints) -> list[Ints]:
+    """A run of cells, in as many even pieces as the longest turn calls for."""
+    length = run[-1] + 1 - run[0]
+    pieces = -(-length // tuning.MAX_TURN_CELLS)
+    return np.split(run, np.searchsorted(run, run[0] + np.arange(1, pieces) * length // pieces))
 
 
-def _memberships(recogniser: Recogniser, turns: Floats, groups: Ints) -> Floats:
-    """Each turn against its voice without it, and against the other voices."""
-    within = recogniser.within
-    voices = _pooled(turns, groups)
+def _memberships(scorer: FusedScorer, turns: Voiceprint, clusters: Ints) -> Floats:
+    """The probability that each turn is its voice's: against the rest of it, and other voices."""
+    voices = turns.pooled(clusters)
     rows = np.arange(len(turns))
-    ratios = within(turns, voices)
-    others = voices[groups] - turns
-    ratios[rows, groups] = np.diagonal(within(turns, others))
-    posteriors = shares(ratios, voices[:, SECONDS])
+    llrs = scorer(turns, voices)
+    llrs[rows, clusters] = np.diagonal(scorer(turns, voices[clusters] - turns))
+    own = voice_posteriors(llrs, voices.seconds)[rows, clusters]
     # Were the turn a voice of its own, it would still be the part of this voiceprint that it is.
-    weight = turns[:, SECONDS] / voices[groups, SECONDS]
-    own = posteriors[rows, groups]
+    weight = turns.seconds / voices.seconds[clusters]
     return np.asarray(own + (1 - own) * weight, np.float32)
 
 
-def resegment(recogniser: Recogniser, chapter: Cells, spans: Ints) -> Refined:
-    """`spans` are the tracker's turns, at least one. The cells' prints include the verifier's, and are overwritten."""
-    settings = recogniser.settings.refine
-    vector = slice(VECTOR, recogniser.model.width)
-    prints, odds, frames, _ = chapter
-    speech = np.zeros(len(prints), np.bool_)
+def resegment(recogniser: Recogniser, cells: Cells, verified: Part | None, spans: Ints) -> Chapter:
+    """`spans` are the tracker's turns, at least one. `verified` is each cell's verifier part."""
+    is_speech = np.zeros(cells.size, np.bool_)
     for start, end in spans:
-        speech[start:end] = odds[start:end, SPEECH] > 0
-    prints[~speech] = frames[~speech] = 0
-    cells = np.flatnonzero(speech)
-    change = np.append(odds[LOOKAHEAD_CELLS:, CHANGE], np.zeros(LOOKAHEAD_CELLS, np.float32))
-    # After a short pause, the detector may have marked the change anywhere in it.
-    change = np.logaddexp.reduceat(change[: cells[-1] + 1], np.append(0, cells[:-1] + 1))
-    costs = np.maximum(settings.switch - settings.odds_weight * change, settings.min_switch)
-    costs[np.diff(cells, prepend=NONE) > PAUSE_CELLS] = 0
-    for round_ in range(_ROUNDS + 1):
-        turns = np.array(
-            [recogniser.completed(prints[a:b].sum(0), frames[a:b]) for a, b in spans.tolist()]
+        is_speech[start:end] = cells.speech_odds[start:end] > 0
+    speech = np.flatnonzero(is_speech)
+    costs = _switch_costs(cells, speech)
+
+    def voiceprint(start: int, end: int) -> Voiceprint:
+        rows = start + np.flatnonzero(is_speech[start:end])
+        turn = cells.where(rows)
+        return recogniser.assemble(
+            turn.embedding, verified and Part(verified.values[rows].sum(0)), turn
         )
-        groups = grouped(recogniser.within, turns)
-        voices = _pooled(turns, groups)
-        if round_ == _ROUNDS:
+
+    for done in range(tuning.RESEGMENTATION_ROUNDS + 1):
+        turns = Voiceprint.stack(recogniser.layout, (voiceprint(*span) for span in spans.tolist()))
+        clusters = agglomerate(recogniser.within, turns)
+        voices = turns.pooled(clusters)
+        if done == tuning.RESEGMENTATION_ROUNDS:
             break
-        scores = (prints[:, vector] @ unit_rows(voices[:, vector]).T)[cells]
-        usual_length = np.linalg.norm(voices[:, vector], axis=1).sum() / (len(cells) * CELL_S)
-        before = spans
-        spans = _spans(cells, best_voices(scores * (settings.evidence / usual_length), costs))
-        if np.array_equal(before, spans):
+        vectors = voices.embedding.vector
+        scores = (Part(cells.embeddings).vector @ unit_rows(vectors).T)[speech]
+        usual_length = np.linalg.norm(vectors, axis=1).sum() / (len(speech) * CELL_S)
+        path = best_voices(scores * (tuning.EVIDENCE_PER_S / usual_length), costs)
+        moved = _spans(speech, path)
+        if np.array_equal(moved, spans):
             break
-    return Refined(spans, groups, _memberships(recogniser, turns, groups), voices)
+        spans = moved
+    return Chapter(spans, clusters, _memberships(recogniser.within, turns, clusters), voices)

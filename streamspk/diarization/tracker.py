@@ -1,145 +1,137 @@
-"""Follows a stream's voices, whether or not anyone is enrolled: cells in, turns of numbered voices out."""
+"""Change detection and online clustering together: cells in, turns of numbered voices out."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-import numpy as np
-
-from streamspk.arrays import Floats
-from streamspk.diarization.change_detection import NONE, ChangeFinder, Finder
+from streamspk import tuning
+from streamspk.diarization.change_detection import NONE
 from streamspk.diarization.clustering import OnlineClustering
 from streamspk.diarization.history import History
+from streamspk.diarization.pipeline import Pipeline
 from streamspk.model.extractor import Cells
-from streamspk.model.recogniser import PIECE_CELLS, Recogniser
-from streamspk.tuning import TRACEBACK_CELLS
+from streamspk.scoring.voiceprint import Part, Voiceprint
 
-_SETTLED_CELLS = (
-    PIECE_CELLS + 8
-)  # by then, a change within the verifier's piece has nearly always been found
 _NEVER = 1 << 62
 
 
 @dataclass(frozen=True, slots=True)
 class TurnOpened:
+    """Times are cell numbers."""
+
     now: int
     start: int
 
 
 @dataclass(frozen=True, slots=True)
 class TurnClustered:
-    """A turn so far or, if `final`, whole. Times are cell numbers."""
+    """A turn, so far or whole, and the voice that it belongs to. Times are cell numbers."""
 
     now: int
     start: int
     end: int
-    final: bool
+    is_final: bool
     voice: int
     membership: float
-    voiceprint: Floats  # the turn's own
-    pooled: Floats  # its voice's, with the turn
+    voiceprint: Voiceprint  # the turn's own
+    pooled: Voiceprint  # its voice's, with the turn
 
 
 Step: TypeAlias = TurnOpened | TurnClustered
 
 
 class Tracker:
-    """`looks` are the ages, in cells, at which an open turn is attributed."""
+    """Follows a stream's voices. An open turn is clustered at `rescore_ages`, counted in cells."""
 
     def __init__(
-        self,
-        recogniser: Recogniser,
-        looks: Sequence[int] = (),
-        first_voice: int = 1,
-        finder: Finder | None = None,
+        self, pipeline: Pipeline, rescore_ages: Sequence[int] = (), first_voice: int = 1
     ) -> None:
-        model = recogniser.model
-        settings = recogniser.settings
+        recogniser = pipeline.recogniser
         self._recogniser = recogniser
-        self._looks = looks
-        self._stops = sorted({*looks, _SETTLED_CELLS} if recogniser.verifier else looks)
-        self._finder = finder or ChangeFinder(model.width, model.scales.change, settings.changes)
-        self._voices = OnlineClustering(recogniser.within, recogniser.width, first_voice)
-        self._recent = self._voices.recent(model.width)
-        self._start = NONE
-        self._stop = _NEVER
-        self._reserved: int | None = None
-        self._verified: tuple[int, Floats] | None = (
-            None  # how many cells the verifier has heard, and its part
-        )
+        self._reports_open_turns = bool(rescore_ages)
+        self._ages = {*rescore_ages, tuning.SETTLED_CELLS} if recogniser.verifier else rescore_ages
+        self._detector = pipeline.new_change_detector()
+        self._clustering = OnlineClustering(recogniser.within, recogniser.layout, first_voice)
+        self._recent_voices = self._clustering.recent()
         self._history = History()
+        self._start = NONE  # of the open turn
+        self._next_rescore = _NEVER
+        self._reserved_voice: int | None = None  # the number that a new voice would get
+        self._verified: Part | None = None  # the open turn's
+        self._verified_cells = 0
 
     def push(self, cells: Cells) -> Iterator[Step]:
-        finder = self._finder
-        base = self._finder.now
-        count = len(cells.odds)
+        detector = self._detector
+        first = detector.now
         self._history.forget_before(self.quiet_until)
         self._history.add(cells)
-        while finder.now < base + count:
-            if boundary := finder.scan(
-                cells, finder.now - base, min(self._stop - base, count), self._recent
-            ):
+        while detector.now < first + cells.size:
+            stop = min(self._next_rescore - first, cells.size)
+            if boundary := detector.scan(cells, detector.now - first, stop, self._recent_voices):
                 if boundary.end != NONE:
-                    yield self._close(boundary.end, boundary.voiceprint)
+                    yield self._close(boundary.end, boundary.embedding)
                 if boundary.start != NONE:
                     self._start = boundary.start
-                    self._stop = boundary.start + min(self._stops, default=_NEVER)
-                    yield TurnOpened(finder.now, boundary.start)
-            if finder.now >= self._stop:
-                yield from self._look()
+                    self._next_rescore = boundary.start + min(self._ages, default=_NEVER)
+                    yield TurnOpened(detector.now, boundary.start)
+            if detector.now >= self._next_rescore:
+                yield from self._rescore()
 
     def finish(self) -> Iterator[Step]:
         """Closes the open turn. Cells that come later do not follow on from these."""
         if self._start != NONE:
-            yield self._close(*self._finder.open_turn())
-        self._finder.interrupt()
+            yield self._close(*self._detector.open_turn())
+        self._detector.interrupt()
 
     @property
     def quiet_until(self) -> int:
         """No turn that is yet to close starts before this cell."""
-        return self._finder.now - TRACEBACK_CELLS if self._start == NONE else self._start
+        return self._detector.now - tuning.TRACEBACK_CELLS if self._start == NONE else self._start
 
-    def look_later(self) -> None:
-        """The open turn is beyond doubt, so its early looks are not worth their time."""
-        self._stop = max(self._stop, self._start + _SETTLED_CELLS)
+    def skip_early_rescoring(self) -> None:
+        """Leaves the open turn alone until it has settled."""
+        self._next_rescore = max(self._next_rescore, self._start + tuning.SETTLED_CELLS)
 
-    def _look(self) -> Iterator[Step]:
-        age = self._finder.now - self._start
-        self._stop = self._start + min((stop for stop in self._stops if stop > age), default=_NEVER)
-        end, own = self._finder.open_turn()
-        # Before the turn has settled, the verifier's piece is heard again only when it has doubled.
-        voiceprint = self._voiceprint(own, end, 1 if age >= _SETTLED_CELLS else 2.2)
-        if self._looks:
-            yield self._attribute(end, voiceprint, final=False)
+    def _rescore(self) -> Iterator[Step]:
+        age = self._detector.now - self._start
+        later = (other for other in self._ages if other > age)
+        self._next_rescore = self._start + min(later, default=_NEVER)
+        end, embedding = self._detector.open_turn()
+        growth = 1 if age >= tuning.SETTLED_CELLS else tuning.VERIFIER_GROWTH_OPEN
+        voiceprint = self._voiceprint(embedding, end, growth)
+        if self._reports_open_turns:
+            yield self._cluster(end, voiceprint, is_final=False)
 
-    def _close(self, end: int, own: Floats) -> TurnClustered:
-        step = self._attribute(end, self._voiceprint(own, end, 1.25), final=True)
-        self._voices.add(step.voice, step.voiceprint, step.membership)
-        self._recent = self._voices.recent(len(own))
+    def _close(self, end: int, embedding: Part) -> TurnClustered:
+        voiceprint = self._voiceprint(embedding, end, tuning.VERIFIER_GROWTH_FINAL)
+        step = self._cluster(end, voiceprint, is_final=True)
+        self._clustering.add(step.voice, step.voiceprint, step.membership)
+        self._recent_voices = self._clustering.recent()
         self._start = NONE
-        self._stop = _NEVER
+        self._next_rescore = _NEVER
         self._verified = None
-        self._reserved = None if step.voice == self._reserved else self._reserved
+        if step.voice == self._reserved_voice:
+            self._reserved_voice = None
         return step
 
-    def _attribute(self, end: int, voiceprint: Floats, final: bool) -> TurnClustered:
-        voice, membership = self._voices.match(voiceprint)
+    def _cluster(self, end: int, voiceprint: Voiceprint, is_final: bool) -> TurnClustered:
+        voice, membership = self._clustering.match(voiceprint)
         if voice is None:
-            voice = self._reserved = self._reserved or self._voices.reserve()
-        pooled = self._voices.pooled(voice, voiceprint, membership)
-        return TurnClustered(
-            self._finder.now, self._start, end, final, voice, membership, voiceprint, pooled
-        )
+            voice = self._reserved_voice = self._reserved_voice or self._clustering.reserve()
+        pooled = self._clustering.pooled(voice, voiceprint, membership)
+        now = self._detector.now
+        return TurnClustered(now, self._start, end, is_final, voice, membership, voiceprint, pooled)
 
-    def _voiceprint(self, short: Floats, end: int, growth: float) -> Floats:
-        """The verifier hears the turn's first piece, unless it has heard nearly that much and no more."""
+    def _voiceprint(self, embedding: Part, end: int, growth: float) -> Voiceprint:
+        """The open turn's voiceprint.
+
+        The verifier embeds its first 5 s, and runs again only once that span has grown by `growth`.
+        """
         speech = self._history.span(self._start, end).speech
         if self._recogniser.verifier:
-            cells = min(len(speech.odds), PIECE_CELLS)
-            if (
-                self._verified is None
-                or not self._verified[0] <= cells <= self._verified[0] * growth
-            ):
-                self._verified = cells, self._recogniser.verified(speech.where(slice(cells)))
-            short = np.concatenate((short, self._verified[1]))
-        return self._recogniser.completed(short, speech.frames)
+            cells = min(speech.size, tuning.VERIFIER_PIECE_CELLS)
+            is_enough = self._verified_cells <= cells <= self._verified_cells * growth
+            if self._verified is None or not is_enough:
+                self._verified = self._recogniser.verify(speech.where(slice(cells)))
+                self._verified_cells = cells
+        return self._recogniser.assemble(embedding, self._verified, speech)

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from streamspk.audio.files import media_files
-from streamspk.diarization.decisions import FinalTurn
+from streamspk.diarization.offline import VoiceTurn
 from streamspk.errors import StreamspkError
 from streamspk.evaluation.timelines import Span, Tally, tally
 from streamspk.labels.rttm import read_rttm
-from streamspk.names import name_key
+from streamspk.names import label, name_key
+from streamspk.scoring.decision import VoiceMatch
 
 SETTINGS = (*(step / 100 for step in range(50, 100, 2)), 0.99, 0.995, 0.999, 0.9999)
 
@@ -19,19 +20,15 @@ class ScoredRecording:
     """A recording's reference and the engine's turns. `enrolled` holds the `name_key` of every enrolled name."""
 
     reference: Sequence[Span]
-    turns: Sequence[FinalTurn]
+    turns: Sequence[VoiceTurn]
+    matches: Mapping[int, VoiceMatch]
     enrolled: frozenset[str]
 
     def tally_at(self, least_confidence: float) -> Tally:
         found = []
         for turn in self.turns:
-            best = turn.naming.candidates[0] if turn.naming.candidates else None
-            label = (
-                name_key(best.speaker)
-                if best and best.confidence >= least_confidence
-                else f"unknown-{turn.voice}"
-            )
-            found.append(Span(turn.start, turn.end, label))
+            naming = self.matches[turn.voice].naming(least_confidence, turn.membership)
+            found.append(Span(turn.start, turn.end, name_key(label(naming.speaker, turn.voice))))
         return tally(self.reference, found, self.enrolled.__contains__)
 
 

@@ -12,9 +12,10 @@ from streamspk.errors import StreamspkError
 from streamspk.evaluation.trials import REJECTED, TrialScorer
 from streamspk.features.utterance import features_of
 from streamspk.model.background import Model
-from streamspk.model.profile import clean_clips, derive_profile
+from streamspk.model.profile import derive_profile
 from streamspk.model.recogniser import Recogniser
 from streamspk.scoring.roster import Enrolled, Roster
+from streamspk.speakers.cleaning import clean_clips
 from streamspk.speakers.identify import recogniser_of
 from streamspk.state.directory import State
 
@@ -36,7 +37,7 @@ class EngineTrialScorer:
         self._roster = None
 
     def scores(self, samples: Samples, among: Sequence[int]) -> Floats:
-        self._roster = self._roster or Roster(self._recogniser, self._speakers)
+        self._roster = self._roster or self._recogniser.roster(self._speakers)
         try:
             voiceprint = self._recogniser.voiceprint(samples)
         except StreamspkError:

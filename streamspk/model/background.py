@@ -1,90 +1,95 @@
-"""A background model: everything that the engine needs, and its file."""
+"""The background model: everything that the engine needs besides a verifier, and its file."""
 
-import hashlib
-from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamspk import bundled
 from streamspk.arrays import Floats
 from streamspk.asm.decoder import Tables
 from streamspk.asm.hmm import Asm
-from streamspk.asm.statistics import NuisanceProjection, add_statistics
+from streamspk.asm.statistics import AlignedFrames, NuisanceProjection, statistics_along
 from streamspk.asm.subspace import Subspace
 from streamspk.errors import StreamspkError
 from streamspk.features.cepstra import CepstraSettings
 from streamspk.features.filterbank import BLOCK_FRAMES, HOP_SAMPLES
 from streamspk.nets.embedding import EmbeddingNet
 from streamspk.nets.segmentation import SegmentationNet
-from streamspk.npz import from_npz, to_npz
+from streamspk.npz import digest, from_npz, to_npz
 from streamspk.scoring.calibration import ScoreCalibration
-from streamspk.scoring.fusion import VECTOR
 from streamspk.units import RATE
 
 FORMAT_VERSION = 1
-BUILTIN = Path(__file__).parents[1] / "data" / "builtin.npz"
+BUILTIN = bundled.DATA / "builtin.npz"
+_STORED_NAMES = {
+    "nuisance_projection": "supervectors",
+    "segmentation_net": "detector",
+    "embedding_net": "network",
+    "calibrations": "scales",
+    "asm_within": "map_within",
+    "asm_across": "map_across",
+}
 
 
-@dataclass(frozen=True)
-class Scales:
-    """One person sounds more alike from second to second than from turn to turn, or from day to day."""
+class Calibrations(msgspec.Struct, frozen=True, rename=_STORED_NAMES):
+    """A model's score calibrations. A voice varies more from day to day than from turn to turn."""
 
-    change: ScoreCalibration = field(default_factory=ScoreCalibration)
-    within: ScoreCalibration = field(default_factory=ScoreCalibration)
-    across: ScoreCalibration = field(default_factory=ScoreCalibration)
-    map_within: ScoreCalibration = field(
-        default_factory=ScoreCalibration
-    )  # the same two for the ASM's supervectors
-    map_across: ScoreCalibration = field(default_factory=ScoreCalibration)
+    change: ScoreCalibration = ScoreCalibration()  # the embedding, either side of a boundary
+    within: ScoreCalibration = ScoreCalibration()  # the embedding, within one recording
+    across: ScoreCalibration = ScoreCalibration()  # the embedding, across recordings
+    asm_within: ScoreCalibration = ScoreCalibration()  # the same two for the ASM's supervectors
+    asm_across: ScoreCalibration = ScoreCalibration()
 
 
-@dataclass(frozen=True, eq=False)
-class Model:
-    """A voiceprint's short vector is the network's output or the ASM's pulls, less `centre` and times `gain`."""
+class Model(msgspec.Struct, frozen=True, eq=False, dict=True, rename=_STORED_NAMES):
+    """A cell's embedding is (the embedding net's or the subspace's output - centre) * gain."""
 
     cepstra: CepstraSettings
     asm: Asm
-    supervectors: NuisanceProjection
-    detector: SegmentationNet | None  # None: the energy detector
-    network: EmbeddingNet | None
-    subspace: Subspace | None  # stands in for a network; beside one it only blurs the vector
+    nuisance_projection: NuisanceProjection
+    segmentation_net: SegmentationNet | None  # None: the energy VAD
+    embedding_net: EmbeddingNet | None
+    subspace: Subspace | None  # only without an embedding net
     centre: Floats
     gain: float
-    cohort: Floats
-    scales: Scales
-    extras: dict[str, NDArray[Any]] = field(
-        default_factory=dict
-    )  # for the papers' systems; the engine reads none
+    cohort: Floats  # (strangers, dimensions) embeddings of length 1
+    calibrations: Calibrations
+    extras: dict[str, NDArray[Any]] = {}  # for the baselines; the engine reads none
 
     @cached_property
     def id(self) -> str:
-        return hashlib.sha256(to_npz(replace(self, extras={}), FORMAT_VERSION)).hexdigest()[:16]
+        """Models with one id make the same voiceprints, however they score them."""
+        return digest(
+            self.cepstra,
+            self.asm,
+            self.segmentation_net,
+            self.embedding_net,
+            self.subspace,
+            self.centre,
+            self.gain,
+        )
 
     @cached_property
     def tables(self) -> Tables:
         return Tables(self.asm, BLOCK_FRAMES // self.cepstra.stride)
 
     @property
-    def width(self) -> int:
-        return VECTOR + len(self.centre)
+    def gaussians(self) -> int:
+        return self.asm.weights.size
 
     @cached_property
-    def _gaussians(self) -> tuple[float, Floats, Floats]:
-        shape = (-1, self.cepstra.dim)
-        row_s = self.cepstra.stride * HOP_SAMPLES / RATE
-        return (
-            row_s,
-            self.asm.means.reshape(shape),
-            self.asm.variances.reshape(shape) ** np.float32(-0.5),
-        )
+    def _inverse_deviations(self) -> Floats:
+        return self.asm.variances.reshape(self.gaussians, -1) ** np.float32(-0.5)
 
-    def statistics(self, frames: Floats) -> Floats:
-        total = np.zeros(self.asm.weights.size + self.asm.means.size, np.float32)
-        add_statistics(frames, *self._gaussians, total)
-        return total
+    def statistics(self, frames: AlignedFrames) -> Floats:
+        """The ASM's sufficient statistics of these frames."""
+        frame_s = self.cepstra.stride * HOP_SAMPLES / RATE
+        means = self.asm.means.reshape(self.gaussians, -1)
+        return statistics_along(frames, frame_s, means, self._inverse_deviations)
 
 
 def save_model(model: Model, path: Path) -> None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+import msgspec
 import numpy as np
 
 from streamspk.arrays import Floats, Samples
@@ -14,22 +15,22 @@ from streamspk.errors import StreamspkError
 from streamspk.features.filterbank import BANDS
 from streamspk.model.background import Model
 from streamspk.model.extractor import CELL_S, Cells, whole_clip
-from streamspk.npz import from_npz
+from streamspk.npz import digest, from_npz, to_npz
 from streamspk.scoring.calibration import ScoreCalibration
-from streamspk.scoring.fusion import SECONDS, VECTOR, FusedScorer, Part
-from streamspk.tuning import Settings
+from streamspk.scoring.fusion import FusedScorer, PartScorer
+from streamspk.scoring.roster import Enrolled, Roster
+from streamspk.scoring.voiceprint import Layout, Part, Voiceprint
+from streamspk.tuning import CLIP_PIECES, VERIFIER_PIECE_CELLS
 
 if TYPE_CHECKING:
     from streamspk.nets.verifier.network import Verifier
 
 CALIBRATION_VERSION = 1
-PIECE_CELLS = 32  # the verifier hears about 5 s at a time
-_MAX_PIECES = 6
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
-    """A verifier's numbers, and how much the model's own ratios count beside it."""
+class VerifierCalibration:
+    """How a verifier's embeddings are scored, and how much the model's own scores count beside."""
 
     centre: Floats
     cohort: Floats
@@ -38,102 +39,104 @@ class Calibration:
     model_within: float = 0.5
     model_across: float = 0.5
 
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> VerifierCalibration:
+        return from_npz(stored, cls, CALIBRATION_VERSION)
+
+    def to_bytes(self) -> bytes:
+        return to_npz(self, CALIBRATION_VERSION)
+
+
+def recogniser_id(model_id: str, verifier_id: str | None) -> str:
+    return model_id if verifier_id is None else digest(model_id, verifier_id)
+
 
 class Recogniser:
-    """Immutable, and shared by all streams."""
+    """Makes voiceprints and scores them. It is immutable, and shared by all streams.
+
+    Voiceprints can be compared only if their recognisers have the same `id`. The scorers give
+    log-likelihood ratios: `within` one recording, and `across` recordings. `across_embeddings` does
+    without the ASM's part, which is less sharp and much faster.
+    """
 
     def __init__(
         self,
         model: Model,
         verifier: Verifier | None = None,
-        calibration: bytes | None = None,
-        settings: Settings = Settings(),  # noqa: B008
+        calibration: VerifierCalibration | None = None,
     ) -> None:
         self.model = model
         self.verifier = verifier
-        self.settings = settings
-        self.id = model.id
-        scales = model.scales
-        short = slice(0, model.width)
-        self.brief_width = model.width + (VECTOR + verifier.dim if verifier else 0)
-        self.width = self.brief_width + VECTOR + model.supervectors.width
-        within = []
-        across = []
-        shares = (1.0, 1.0)
+        self.id = recogniser_id(model.id, verifier.id if verifier else None)
+        self.calibration_id = digest(
+            model.calibrations, model.cohort, model.nuisance_projection, calibration
+        )
+        statistics_dim = model.gaussians + model.asm.means.size
+        self.layout = Layout(len(model.centre), verifier.dim if verifier else 0, statistics_dim)
+        within: list[PartScorer] = []
+        across: list[PartScorer] = []
+        within_share = across_share = 1.0
         if verifier:
             assert calibration is not None
-            fitted = from_npz(calibration, Calibration, CALIBRATION_VERSION)
-            self.id = hashlib.sha256(
-                f"{model.id} {verifier.id} ".encode() + calibration
-            ).hexdigest()[:16]
-            self._centre = fitted.centre
-            shares = (fitted.model_within, fitted.model_across)
-            within.append(Part(slice(model.width, self.brief_width), fitted.within, fitted.cohort))
-            across.append(replace(within[0], scale=fitted.across))
-
-        def own_parts(
-            scale: ScoreCalibration, map_scale: ScoreCalibration, share: float
-        ) -> list[Part]:
-            statistics = Part(
-                slice(self.brief_width, self.width),
-                map_scale.times(share),
-                None,
-                model.supervectors,
+            part = PartScorer(
+                "verifier", calibration.within, calibration.cohort, calibration.centre
             )
-            return [
-                part
-                for part in (Part(short, scale.times(share), model.cohort), statistics)
-                if part.scale.share
-            ]
-
+            within.append(part)
+            across.append(replace(part, calibration=calibration.across))
+            within_share = calibration.model_within
+            across_share = calibration.model_across
+        own = model.calibrations
         self.within = FusedScorer(
-            (*own_parts(scales.within, scales.map_within, shares[0]), *within)
+            (*self._model_parts(own.within, own.asm_within, within_share), *within)
         )
         self.across = FusedScorer(
-            (*own_parts(scales.across, scales.map_across, shares[1]), *across)
+            (*self._model_parts(own.across, own.asm_across, across_share), *across)
         )
-        alone = replace(scales.across, share=shares[1])
-        self._briefly = FusedScorer((Part(short, alone, model.cohort), *across))
+        alone = msgspec.structs.replace(own.across, share=across_share)
+        self.across_embeddings = FusedScorer(
+            (PartScorer("embedding", alone, model.cohort), *across)
+        )
 
-    def verified(self, speech: Cells) -> Floats:
-        """The verifier's part of a voiceprint, from one hearing of these cells."""
-        assert self.verifier is not None
-        seconds, narrow_s = speech.prints[:, :VECTOR].sum(0)
-        embedding = self.verifier.embed(speech.powers.reshape(-1, BANDS)) - self._centre
-        return np.concatenate(((seconds, narrow_s), embedding * seconds), dtype=np.float32)
+    def _model_parts(
+        self, embedding: ScoreCalibration, asm: ScoreCalibration, share: float
+    ) -> list[PartScorer]:
+        parts = (
+            PartScorer("embedding", embedding.times(share), self.model.cohort),
+            PartScorer("asm", asm.times(share), projection=self.model.nuisance_projection),
+        )
+        return [part for part in parts if part.calibration.share]
 
-    def completed(self, brief: Floats, frames: Floats) -> Floats:
-        """A whole voiceprint, from its short parts and the frames of the same speech."""
-        return np.concatenate((brief, brief[:VECTOR], self.model.statistics(frames)))
-
-    def voiceprint_of(self, speech: Cells, max_pieces: int = _MAX_PIECES) -> Floats:
-        """Of cells that are all one person's speech."""
-        brief = np.zeros(self.brief_width, np.float32)
-        brief[: self.model.width] = speech.prints.sum(0)
-        if self.verifier and (count := len(speech.odds)):
-            edges = np.linspace(0, count, max(count // PIECE_CELLS, 1) + 1, dtype=np.intp)
-            pieces = [slice(start, end) for start, end in pairwise(edges)]
-            for piece in pieces[:: -(-len(pieces) // max_pieces)]:
-                brief[self.model.width :] += self.verified(speech.where(piece))
-        return self.completed(brief, speech.frames)
+    def roster(self, speakers: Sequence[Enrolled]) -> Roster:
+        return Roster(self.across, self.layout, self.model.gaussians, speakers)
 
     def cells(self, samples: Samples) -> Cells:
         return whole_clip(self.model, samples, self.verifier is not None)
 
-    def voiceprint(self, samples: Samples) -> Floats:
-        """Of a clip's speech, taken as one person's."""
+    def verify(self, speech: Cells) -> Part:
+        """The verifier's part of a voiceprint, from one run on these cells."""
+        assert self.verifier is not None
+        heard = speech.embedding
+        embedding = self.verifier.embed(speech.band_powers.reshape(-1, BANDS))
+        return Part.of(heard.seconds, heard.narrowband_s, embedding * heard.seconds)
+
+    def assemble(self, embedding: Part, verified: Part | None, speech: Cells) -> Voiceprint:
+        """A voiceprint from its embeddings, and the ASM's statistics of the same speech."""
+        statistics = self.model.statistics(speech.aligned_frames)
+        return Voiceprint.of(self.layout, embedding, verified, statistics)
+
+    def voiceprint_of(self, speech: Cells, max_pieces: int = CLIP_PIECES) -> Voiceprint:
+        """The voiceprint of one person's cells. The verifier embeds pieces spread over them."""
+        verified = Part.zeros(self.verifier.dim) if self.verifier else None
+        if verified and speech.size:
+            count = max(speech.size // VERIFIER_PIECE_CELLS, 1)
+            edges = np.linspace(0, speech.size, count + 1, dtype=np.intp)
+            for start, end in list(pairwise(edges))[:: -(-count // max_pieces)]:
+                verified.values[:] += self.verify(speech.where(slice(start, end))).values
+        return self.assemble(speech.embedding, verified, speech)
+
+    def voiceprint(self, samples: Samples) -> Voiceprint:
+        """The voiceprint of a clip's speech, taken as one person's."""
         voiceprint = self.voiceprint_of(self.cells(samples).speech)
-        if voiceprint[SECONDS] < 2 * CELL_S:
+        if voiceprint.seconds < 2 * CELL_S:
             raise StreamspkError("no speech was found")
         return voiceprint
-
-    def seconds(self, voiceprints: Floats) -> Floats:
-        return voiceprints[..., SECONDS]
-
-    def similarity(self, a: Floats, b: Floats) -> Floats:
-        """(len(a), len(b)) log-likelihood ratios that voices from different recordings are one person."""
-        return self.across(a, b)
-
-    def brief_similarity(self, a: Floats, b: Floats) -> Floats:
-        """The same, less sharply, from the first `brief_width` columns alone: for all voices against all."""
-        return self._briefly(a, b)

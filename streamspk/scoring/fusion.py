@@ -1,108 +1,124 @@
-"""Voiceprints, and their comparison.
-
-A voiceprint is a sum over speech, so adding two pools them. Its parts lie side by side: the short
-vector that the tracker follows, the verifier's if there is one, and the ASM's statistics. Each part
-begins with its seconds of speech, and how many of them were narrow-band.
-"""
+"""Scores voiceprints against each other: the sum of each part's calibrated log-likelihood ratio."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numba
 import numpy as np
 
 from streamspk.arrays import Floats
 from streamspk.asm.statistics import NuisanceProjection
-from streamspk.scoring.calibration import ScoreCalibration, noise_factor, ratio
+from streamspk.scoring.calibration import ScoreCalibration, calibrated_llr, noise_factor
+from streamspk.scoring.voiceprint import Part, Voiceprint, narrowband_s_of, seconds_of
+from streamspk.tuning import NEAREST_COHORT
 
-SECONDS = 0
-NARROW = 1
-VECTOR = 2
-NOISE, NARROW_SHARE, OFFSET = range(3)
-NEAREST_STRANGERS = 30
 
-# For each part, (n, D) directions with their lengths restored, and (3, n) NOISE, NARROW_SHARE and OFFSET.
-Prepared: TypeAlias = list[tuple[Floats, Floats]]
+class PreparedPart(NamedTuple):
+    """The work that one part of n voiceprints needs once, whatever it is scored against."""
+
+    directions: Floats  # (n, D), each of length sqrt(noise)
+    noise: Floats
+    narrowband_share: Floats
+    cohort_offset: Floats
+
+
+Prepared: TypeAlias = list[PreparedPart]
 
 
 @numba.njit(cache=True, fastmath=True)
-def _restore(prints: Floats, first: int, directions: Floats, scale: Floats) -> Floats:
-    facts = np.zeros((3, len(prints)), np.float32)
-    for i in range(len(prints)):
-        seconds = max(float(prints[i, first + SECONDS]), 0.0)
+def _restore_lengths(
+    directions: Floats, parts: Floats, calibration: ScoreCalibration
+) -> tuple[Floats, Floats]:
+    """Scales each direction in place. Returns the noise factors and the narrow-band shares."""
+    noise = np.empty(len(parts), np.float32)
+    narrowband_share = np.empty(len(parts), np.float32)
+    for i in range(len(parts)):
+        seconds = max(float(seconds_of(parts[i])), 0.0)
         vector = directions[i]
         energy = np.float32(1e-12)
         for d in range(len(vector)):
             energy += vector[d] * vector[d]
-        facts[NOISE, i] = noise_factor(seconds, scale)
-        facts[NARROW_SHARE, i] = prints[i, first + NARROW] / max(seconds, 1e-3)
-        factor = np.sqrt(facts[NOISE, i] / energy) if seconds > 1e-3 else np.float32(0)
+        noise[i] = noise_factor(seconds, calibration)
+        narrowband_share[i] = narrowband_s_of(parts[i]) / max(seconds, 1e-3)
+        factor = np.sqrt(noise[i] / energy) if seconds > 1e-3 else np.float32(0)
         for d in range(len(vector)):
             vector[d] *= factor
-    return facts
-
-
-@dataclass(frozen=True, eq=False)
-class Part:
-    columns: slice
-    scale: ScoreCalibration
-    cohort: Floats | None = None  # (strangers, D), each of length 1
-    supervectors: NuisanceProjection | None = None
-
-    def prepare(self, prints: Floats) -> tuple[Floats, Floats]:
-        """The work that each voiceprint needs once, adaptive cohort normalisation included."""
-        first = self.columns.start
-        if self.supervectors:
-            directions = self.supervectors(prints, first + VECTOR)
-        else:
-            directions = prints[:, first + VECTOR : self.columns.stop].copy()
-        facts = _restore(prints, first, directions, self.scale.array)
-        if (
-            self.scale.cohort
-            and self.cohort is not None
-            and (nearest := min(NEAREST_STRANGERS, len(self.cohort)))
-        ):
-            cosines = directions @ self.cohort.T
-            cosines.partition(-nearest, axis=1)
-            facts[OFFSET] = cosines[:, -nearest:].sum(1) * (self.scale.cohort / nearest / 2)
-        return directions, facts
+    return noise, narrowband_share
 
 
 @numba.njit(cache=True, fastmath=True)
-def _add_ratios(cosines: Floats, a: Floats, b: Floats, scale: Floats, total: Floats) -> None:
+def _add_llrs(
+    cosines: Floats, a: PreparedPart, b: PreparedPart, calibration: ScoreCalibration, total: Floats
+) -> None:
     for i in range(len(cosines)):
         for j in range(cosines.shape[1]):
-            cosine = cosines[i, j] - a[OFFSET, i] - b[OFFSET, j]
-            noise = a[NOISE, i] * b[NOISE, j]
-            total[i, j] += ratio(cosine, noise, a[NARROW_SHARE, i], b[NARROW_SHARE, j], scale)
+            total[i, j] += calibrated_llr(
+                cosines[i, j] - a.cohort_offset[i] - b.cohort_offset[j],
+                a.noise[i] * b.noise[j],
+                a.narrowband_share[i],
+                b.narrowband_share[j],
+                calibration,
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class PartScorer:
+    """Cosine scoring of one part of a voiceprint, with adaptive cohort normalisation."""
+
+    name: Literal["embedding", "verifier", "asm"]
+    calibration: ScoreCalibration
+    cohort: Floats | None = None  # (strangers, D), each of length 1
+    centre: Floats | None = None  # a second's mean vector, which is taken off
+    projection: NuisanceProjection | None = None
+
+    def part_of(self, voiceprints: Voiceprint) -> Part:
+        part: Part = getattr(voiceprints, self.name)
+        return part
+
+    def prepare(self, voiceprints: Voiceprint) -> PreparedPart:
+        part = self.part_of(voiceprints)
+        if self.projection:
+            directions = self.projection(part.vector)
+        elif self.centre is not None:
+            directions = part.vector - part.seconds[:, None] * self.centre
+        else:
+            directions = part.vector.copy()
+        noise, narrowband_share = _restore_lengths(directions, part.values, self.calibration.record)
+        return PreparedPart(directions, noise, narrowband_share, self._cohort_offsets(directions))
+
+    def _cohort_offsets(self, directions: Floats) -> Floats:
+        weight = self.calibration.cohort_weight
+        if not weight or self.cohort is None or not len(self.cohort):
+            return np.zeros(len(directions), np.float32)
+        nearest = min(NEAREST_COHORT, len(self.cohort))
+        cosines = directions @ self.cohort.T
+        cosines.partition(-nearest, axis=1)
+        return np.asarray(cosines[:, -nearest:].sum(1) * (weight / nearest / 2))
 
 
 @dataclass(frozen=True)
 class FusedScorer:
-    parts: tuple[Part, ...]
+    """Log-likelihood ratios that two voiceprints are one person, from several parts."""
 
-    def prepare(self, prints: Floats) -> Prepared:
-        prints = np.require(prints, np.float32, ("C", "W"))
-        return [part.prepare(prints) for part in self.parts]
+    parts: tuple[PartScorer, ...]
 
-    def ratios(self, a: Prepared, b: Prepared) -> Floats:
-        """(len(a), len(b)) log-likelihood ratios of one person against two."""
-        total = np.zeros((len(a[0][0]), len(b[0][0])), np.float32)
-        for part, (left, left_facts), (right, right_facts) in zip(self.parts, a, b, strict=True):
-            _add_ratios(left @ right.T, left_facts, right_facts, part.scale.array, total)
+    def prepare(self, voiceprints: Voiceprint) -> Prepared:
+        return [part.prepare(voiceprints) for part in self.parts]
+
+    def llrs(self, a: Prepared, b: Prepared) -> Floats:
+        """(len(a), len(b))."""
+        total = np.zeros((len(a[0].noise), len(b[0].noise)), np.float32)
+        for part, left, right in zip(self.parts, a, b, strict=True):
+            cosines = left.directions @ right.directions.T
+            _add_llrs(cosines, left, right, part.calibration.record, total)
         return total
 
-    def __call__(self, a: Floats, b: Floats) -> Floats:
-        return self.ratios(self.prepare(a), self.prepare(b))
+    def __call__(self, a: Voiceprint, b: Voiceprint) -> Floats:
+        return self.llrs(self.prepare(a), self.prepare(b))
 
 
 def put_row(prepared: Prepared, row: int, one: Prepared) -> None:
-    for (directions, facts), (direction, fact) in zip(prepared, one, strict=True):
-        directions[row] = direction[0]
-        facts[:, row] = fact[:, 0]
-
-
-def unit_rows(vectors: Floats) -> Floats:
-    return np.asarray(
-        vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12), np.float32
-    )
+    """Replaces one of the prepared voiceprints."""
+    for part, new in zip(prepared, one, strict=True):
+        for field, value in zip(part, new, strict=True):
+            field[row] = value[0]

@@ -7,16 +7,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from streamspk.arrays import Floats, Samples
+from streamspk.arrays import Samples
 from streamspk.errors import StreamspkError
-from streamspk.model.profile import MIN_ENROLL_S, clean_clips
+from streamspk.model.profile import derive_profile
 from streamspk.names import checked_name
 from streamspk.scoring.roster import Roster
-from streamspk.speakers.switch import profile_of
+from streamspk.scoring.voiceprint import Voiceprint
+from streamspk.speakers.cleaning import clean_clips
 from streamspk.state.directory import State
 from streamspk.store.clips import add_clips, as_stored, clip_ids, load_clips, to_flac
 from streamspk.store.index_names import refresh_names
 from streamspk.store.speakers import Speaker, find_speaker, get_speaker
+from streamspk.tuning import MIN_ENROLL_S
 from streamspk.units import RATE
 
 DIGEST_STEP_S = 5
@@ -39,7 +41,7 @@ class EnrollmentReport:
     total_s: float
     repeated_clips: int
     sounds_like: str | None = None
-    probe: Floats | None = field(default=None, repr=False, compare=False)
+    probe: Voiceprint | None = field(default=None, repr=False, compare=False)
 
 
 def enroll(
@@ -77,7 +79,7 @@ def add_speaker(
     if speaker and not force:
         _refuse_another_voice(state, speaker, probe)
     earlier = load_clips(state.db, speaker.id) if speaker else {}
-    profile = profile_of(recogniser, [*earlier.values(), *kept])
+    profile = derive_profile(recogniser, [*earlier.values(), *kept]).to_bytes()
     flacs = list(map(to_flac, kept))
 
     with state.transaction() as db:
@@ -91,7 +93,7 @@ def add_speaker(
         if anew:
             db.execute("DELETE FROM clips WHERE speaker_id = ?", (speaker_id,))
             db.execute("DELETE FROM clip_sources WHERE speaker_id = ?", (speaker_id,))
-        # If another command has changed the clips meanwhile, `State.roster` derives the profile again.
+        # If another command has changed the clips meanwhile, `State.pipeline` derives the profile again.
         derived_by = recogniser.id if clip_ids(db, speaker_id) == list(earlier) else ""
         db.execute(
             "UPDATE speakers SET recogniser = ?, profile = ? WHERE id = ?",
@@ -112,7 +114,7 @@ def add_speaker(
 def conclude(state: State, reports: Sequence[EnrollmentReport]) -> list[EnrollmentReport]:
     """Names the new speakers in the index, and notes who sounds like someone enrolled under another name."""
     refresh_names(state)
-    roster = state.roster()
+    roster = state.pipeline().roster
     return [replace(report, sounds_like=_double(roster, report), probe=None) for report in reports]
 
 
@@ -137,7 +139,7 @@ def _unheard(clips: Sequence[Samples], seen: set[bytes]) -> tuple[list[Samples],
     return fresh, digests
 
 
-def _compare(roster: Roster, probe: Floats, name: str) -> tuple[float, float, str | None]:
+def _compare(roster: Roster, probe: Voiceprint, name: str) -> tuple[float, float, str | None]:
     """The probe's ratio for that speaker; and the best other's, with their name if it is more than luck."""
     scores = dict(
         zip((s.name for s in roster.speakers), roster.scores(probe[None])[0].tolist(), strict=True)
@@ -157,8 +159,8 @@ def _double(roster: Roster, report: EnrollmentReport) -> str | None:
     return None if report.probe is None else _compare(roster, report.probe, report.name)[2]
 
 
-def _refuse_another_voice(state: State, speaker: Speaker, probe: Floats) -> None:
-    own, best_other, other = _compare(state.roster(), probe, speaker.name)
+def _refuse_another_voice(state: State, speaker: Speaker, probe: Voiceprint) -> None:
+    own, best_other, other = _compare(state.pipeline().roster, probe, speaker.name)
     if own < OTHER_VOICE_LLR or (other and best_other > own):
         raise StreamspkError(
             f"{speaker.name}: the new audio sounds like {other or 'someone else'}."

@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from streamspk.arrays import Floats, Samples
 from streamspk.baselines.names import PAPER_SYSTEMS
-from streamspk.diarization.decisions import Match, Naming
 from streamspk.errors import StreamspkError
 from streamspk.features.utterance import features_of
-from streamspk.model.profile import clean_clips, derive_profile
+from streamspk.model.profile import derive_profile
 from streamspk.model.recogniser import Recogniser
-from streamspk.scoring.roster import CANDIDATES, Enrolled, Roster, posteriors_of
+from streamspk.scoring.decision import CANDIDATES, Match, Naming, VoiceMatch
+from streamspk.scoring.roster import Enrolled, posteriors_of
+from streamspk.speakers.cleaning import clean_clips
 from streamspk.state.directory import State
 from streamspk.store.clips import load_clips
 from streamspk.store.speakers import Speaker, get_speaker, list_speakers
@@ -39,21 +39,19 @@ def _engine_llrs(
     except StreamspkError:
         return None
     if recogniser is state.recogniser():
-        known = {enrolled.id: enrolled for enrolled in state.roster().speakers}
+        known = {enrolled.id: enrolled for enrolled in state.pipeline().roster.speakers}
         people = [known[speaker.id] for speaker in speakers]
     else:
         people = [
             Enrolled(s.id, s.name, derive_profile(recogniser, _stored(state, s))) for s in speakers
         ]
-    return np.asarray(Roster(recogniser, people).scores(voiceprint[None])[0])
+    return np.asarray(recogniser.roster(people).scores(voiceprint[None])[0])
 
 
 def _paper_llrs(
     state: State, system: str, znorm: bool, speakers: Sequence[Speaker], clip: Samples
 ) -> Floats | None:
-    from streamspk.evaluation.scorers import (
-        BaselineTrialScorer,  # half a second of imports, which the engine does without
-    )
+    from streamspk.evaluation.scorers import BaselineTrialScorer
 
     model = state.model()
     judge = BaselineTrialScorer(system, model)
@@ -66,7 +64,7 @@ def _paper_llrs(
     return judge.panel.llrs(features, znorm)
 
 
-def decide(
+def identify(
     state: State,
     clip: Samples,
     claim: str | None,
@@ -86,7 +84,7 @@ def decide(
     else:
         llrs = _engine_llrs(state, recogniser_of(system, state), speakers, clip)
     if llrs is None:
-        return Naming(None, None, 1.0, 0.0, ())
+        return VoiceMatch().naming(least_confidence)
     if claim is None:
         posteriors, nobody = (chances[0].tolist() for chances in posteriors_of(llrs[None]))
     else:  # a claim is taken to be as likely true as false
@@ -94,10 +92,4 @@ def decide(
         posteriors = [1 - nobody]
     ranked = np.argsort(-llrs)[:CANDIDATES].tolist()
     candidates = tuple(Match(speakers[i].id, speakers[i].name, posteriors[i]) for i in ranked)
-    unknown = Naming(None, None, nobody, float(llrs.max()), candidates)
-    best = candidates[0]
-    if best.confidence < least_confidence:
-        return unknown
-    return replace(
-        unknown, speaker_id=best.speaker_id, speaker=best.speaker, confidence=best.confidence
-    )
+    return VoiceMatch(candidates, nobody, float(llrs.max())).naming(least_confidence)

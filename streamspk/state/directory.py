@@ -1,29 +1,24 @@
-"""A state directory: its database, and the recogniser and roster that follow from it."""
+"""A state directory: its database, and the recogniser and pipeline that follow from it.
+
+The engine is imported only when it is needed, so that commands which read the index start quickly.
+"""
 
 from __future__ import annotations
 
 import sqlite3
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from streamspk.store import database
+from streamspk.config import Config
+from streamspk.store import database, setup
+from streamspk.store.setup import Setup
 
 if TYPE_CHECKING:
+    from streamspk.diarization.pipeline import Pipeline
     from streamspk.model.background import Model
     from streamspk.model.recogniser import Recogniser
     from streamspk.nets.verifier.network import Verifier
-    from streamspk.scoring.roster import Roster
-
-
-@dataclass(frozen=True)
-class Setup:
-    """What recognises voices. `model` and `verifier` name files in the state directory."""
-
-    model: str | None = None
-    verifier: str | None = None
-    calibration: bytes | None = None
 
 
 class State:
@@ -33,6 +28,10 @@ class State:
         self.path = path.expanduser().absolute()
         self.db = database.connect(self.path)
         self._loaded: tuple[Setup, Recogniser] | None = None
+        if setup.has_format_1_ids(self.db):
+            from streamspk.state.format_1 import migrate_ids
+
+            migrate_ids(self.db, self.path)
 
     def __enter__(self) -> Self:
         return self
@@ -47,14 +46,14 @@ class State:
         return database.transaction(self.db)
 
     def revision(self) -> int:
-        """Rises with every change of the speakers, the model or the verifier. Cheap enough to poll."""
-        return int(self.db.execute("SELECT revision FROM setup").fetchone()[0])
+        """Rises with every change of the speakers, the model or the verifier. Cheap to poll."""
+        return setup.revision(self.db)
 
     def raise_revision(self) -> None:
-        self.db.execute("UPDATE setup SET revision = revision + 1")
+        setup.raise_revision(self.db)
 
     def setup(self) -> Setup:
-        return Setup(*self.db.execute("SELECT model, verifier, calibration FROM setup").fetchone())
+        return setup.read(self.db)
 
     def model(self) -> Model:
         from streamspk.model.background import load_model
@@ -70,42 +69,28 @@ class State:
         return Verifier((self.path / name).read_bytes())
 
     def recogniser(self) -> Recogniser:
-        """The same object until the model or the verifier changes."""
-        from streamspk.model.recogniser import Recogniser
+        """The same object until the model, the verifier or its calibration changes."""
+        from streamspk.model.recogniser import Recogniser, VerifierCalibration
 
-        setup = self.setup()
-        if self._loaded is None or self._loaded[0] != setup:
-            self._loaded = setup, Recogniser(self.model(), self.verifier(), setup.calibration)
+        now = self.setup()
+        if self._loaded is None or self._loaded[0] != now:
+            calibration = (
+                VerifierCalibration.from_bytes(now.calibration) if now.calibration else None
+            )
+            self._loaded = now, Recogniser(self.model(), self.verifier(), calibration)
         return self._loaded[1]
 
-    def roster(self, least_confidence: float | None = None, svm_changes: bool = False) -> Roster:
-        """The enrolled speakers. Those derived by an earlier release's built-in model are derived again first."""
-        import numpy as np
+    def pipeline(self, config: Config = Config()) -> Pipeline:  # noqa: B008 (it is immutable)
+        """The recogniser and the enrolled speakers, to be run with these settings."""
+        from streamspk.diarization.pipeline import Pipeline
+        from streamspk.state import profiles
 
-        from streamspk.diarization.decisions import LEAST_CONFIDENCE
-        from streamspk.scoring.roster import Enrolled, Roster
-        from streamspk.speakers.switch import derive_again
-
-        while True:
-            recogniser = self.recogniser()
-            rows = self.db.execute(
-                "SELECT id, name, profile, recogniser FROM speakers ORDER BY id"
-            ).fetchall()
-            if all(row[3] == recogniser.id for row in rows):
-                break
-            derive_again(self)
-        speakers = [
-            Enrolled(number, name, np.frombuffer(profile, np.float32))
-            for number, name, profile, _ in rows
-        ]
-        roster = Roster(
-            recogniser, speakers, LEAST_CONFIDENCE if least_confidence is None else least_confidence
-        )
-        if svm_changes and speakers:
-            from streamspk.baselines.svm_changes import svm_finder
+        while (speakers := profiles.enrolled(self.db, recogniser := self.recogniser())) is None:
+            profiles.derive_again(self.db, recogniser)
+        if config.svm_changes and speakers:
+            from streamspk.baselines.svm_changes import SvmPipeline
             from streamspk.store.clips import load_clips
 
-            roster.finder = svm_finder(
-                recogniser, (list(load_clips(self.db, s.id).values()) for s in speakers)
-            )
-        return roster
+            clips = (list(load_clips(self.db, speaker.id).values()) for speaker in speakers)
+            return SvmPipeline(recogniser, speakers, config.least_confidence, clips)
+        return Pipeline(recogniser, speakers, config.least_confidence)

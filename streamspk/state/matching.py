@@ -4,11 +4,11 @@ import json
 import sqlite3
 from collections.abc import Sequence
 
-import numpy as np
-
-from streamspk.scoring.roster import LOOKALIKES, Roster
+from streamspk.diarization.pipeline import Pipeline
+from streamspk.scoring.voiceprint import Voiceprint
 from streamspk.state.directory import State
-from streamspk.store.index import prior_odds, store_matches, vectors_of
+from streamspk.store.index import prior_odds, store_matches
+from streamspk.tuning import LOOKALIKES
 
 _BATCH = 5_000  # voices in one transaction: the daemon waits for the write lock meanwhile
 _IN_CACHE = 128  # whole voiceprints that are matched together
@@ -40,12 +40,12 @@ WHERE id IN (SELECT value FROM json_each(:ids))
 """
 
 
-def match_batch(state: State, roster: Roster, revision: int) -> bool:
-    """Brings some voices up to `revision`. Says whether to go on with this roster."""
+def match_batch(state: State, pipeline: Pipeline, revision: int) -> bool:
+    """Brings some voices up to `revision`. Says whether to go on with this pipeline."""
     db = state.db
-    odds = prior_odds(roster)
+    odds = prior_odds(pipeline)
     rows = db.execute(
-        _BEHIND, {"recogniser": roster.recogniser.id, "revision": revision, "batch": _BATCH}
+        _BEHIND, {"recogniser": pipeline.recogniser.id, "revision": revision, "batch": _BATCH}
     ).fetchall()
     # Before the transaction, so that the daemon can write between two batches.
     others = [
@@ -57,14 +57,16 @@ def match_batch(state: State, roster: Roster, revision: int) -> bool:
         voice_id for voice_id, _, _, is_current, has_changed in rows if is_current and has_changed
     }
     concerned |= _near_new_profiles(
-        db, roster, others, since=min((row[2] for row in rows), default=revision)
+        db, pipeline, others, since=min((row[2] for row in rows), default=revision)
     )
     query = "SELECT voice_id, vector FROM voiceprints WHERE voice_id IN (SELECT value FROM json_each(?))"
     cursor = db.execute(query, (json.dumps(sorted(concerned)),))
     matches = []
     while found := cursor.fetchmany(_IN_CACHE):
         ids, blobs = zip(*found, strict=True)
-        matches.append((ids, roster.match(vectors_of(blobs))))
+        matches.append(
+            (ids, pipeline.roster.match(Voiceprint.from_bytes(pipeline.recogniser.layout, blobs)))
+        )
     with state.transaction():
         if state.revision() != revision:
             return False
@@ -88,15 +90,15 @@ def match_batch(state: State, roster: Roster, revision: int) -> bool:
     return len(rows) == _BATCH
 
 
-def _beginnings(db: sqlite3.Connection, ids: Sequence[int], columns: int) -> dict[int, bytes]:
-    """The first columns of voiceprints. A query would read all of each from the disk."""
+def _beginnings(db: sqlite3.Connection, ids: Sequence[int], size: int) -> dict[int, bytes]:
+    """The first bytes of voiceprints. A query would read all of each from the disk."""
     found = {}
     db.execute("SAVEPOINT reading")  # one read lock for all of them
     try:
         for voice_id in ids:
             try:
                 with db.blobopen("voiceprints", "vector", voice_id, readonly=True) as blob:
-                    found[voice_id] = blob.read(4 * columns)
+                    found[voice_id] = blob.read(size)
             except sqlite3.OperationalError:
                 # No fault, if another command has just erased it.
                 if db.execute(
@@ -109,21 +111,22 @@ def _beginnings(db: sqlite3.Connection, ids: Sequence[int], columns: int) -> dic
 
 
 def _near_new_profiles(
-    db: sqlite3.Connection, roster: Roster, ids: Sequence[int], since: int
+    db: sqlite3.Connection, pipeline: Pipeline, ids: Sequence[int], since: int
 ) -> set[int]:
     """The voices that a look at their voiceprints' short part does not rule out as a changed speaker's."""
-    recogniser = roster.recogniser
+    recogniser = pipeline.recogniser
     changed = {
         row[0]
         for row in db.execute(
             "SELECT speaker_id FROM profile_changes WHERE revision >= ?", (since,)
         )
     }
-    profiles = [speaker.profile for speaker in roster.speakers if speaker.id in changed]
-    if not profiles or not (found := _beginnings(db, ids, recogniser.brief_width)):
+    profiles = [speaker.profile for speaker in pipeline.roster.speakers if speaker.id in changed]
+    if not profiles or not (found := _beginnings(db, ids, recogniser.layout.embeddings_bytes)):
         return set()
-    briefs = np.reshape(profiles, (-1, recogniser.width))[:, : recogniser.brief_width]
-    best = recogniser.brief_similarity(vectors_of(list(found.values())), briefs).max(axis=1)
+    sides = Voiceprint.stack(recogniser.layout, (side for profile in profiles for side in profile))
+    voices = Voiceprint.from_bytes(recogniser.layout, list(found.values()))
+    best = recogniser.across_embeddings(voices, sides).max(axis=1)
     return {
         voice_id for voice_id, llr in zip(found, best.tolist(), strict=True) if llr > _MIN_BRIEF_LLR
     }

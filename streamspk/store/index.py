@@ -7,12 +7,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
-from streamspk.arrays import Floats
+from streamspk.scoring.voiceprint import Voiceprint
 
 if TYPE_CHECKING:
-    from streamspk.scoring.roster import Matches, Roster
+    from streamspk.diarization.pipeline import Pipeline
+    from streamspk.scoring.roster import Matches
 
 
 class StoredTurn(NamedTuple):
@@ -52,32 +51,32 @@ def _voice_id(db: sqlite3.Connection, recording_id: int, number: int) -> int:
 def put_voices(
     db: sqlite3.Connection,
     recording_id: int,
-    voiceprints: Mapping[int, Floats],
-    roster: Roster,
+    voiceprints: Mapping[int, Voiceprint],
+    pipeline: Pipeline,
     revision: int,
 ) -> None:
     """Adds or replaces the voiceprints of a recording's voices, by number, and matches them.
 
-    `revision` is the state's, read before `roster` was built. If it is behind, they are matched again later.
+    `revision` is the state's, read before `pipeline` was built. If it is behind, they are matched again later.
     """
     if not voiceprints:
         return
     ids = [_voice_id(db, recording_id, number) for number in voiceprints]
-    vectors = np.array(list(voiceprints.values()), np.float32)
+    vectors = Voiceprint.stack(pipeline.recogniser.layout, voiceprints.values())
     db.executemany(
         "INSERT OR REPLACE INTO voiceprints (voice_id, recogniser, vector) VALUES (?, ?, ?)",
         [
-            (voice_id, roster.recogniser.id, vector.tobytes())
+            (voice_id, pipeline.recogniser.id, vector.to_bytes())
             for voice_id, vector in zip(ids, vectors, strict=True)
         ],
     )
-    store_matches(db, ids, roster.match(vectors), prior_odds(roster), revision)
+    store_matches(db, ids, pipeline.roster.match(vectors), prior_odds(pipeline), revision)
 
 
-def prior_odds(roster: Roster) -> float:
+def prior_odds(pipeline: Pipeline) -> float:
     from streamspk.scoring import roster as naming
 
-    return naming.prior_odds(len(roster.speakers))
+    return naming.prior_odds(len(pipeline.roster.speakers))
 
 
 def store_matches(
@@ -118,8 +117,3 @@ def add_turns(db: sqlite3.Connection, recording_id: int, turns: Iterable[StoredT
         ):
             added[ids[voice]] += int(end - start)
     db.executemany("UPDATE voices SET samples = samples + ?2 WHERE id = ?1", added.items())
-
-
-def vectors_of(blobs: Sequence[bytes]) -> Floats:
-    """Stored voiceprints of one recogniser, as rows. There must be at least one."""
-    return np.frombuffer(bytearray().join(blobs), np.float32).reshape(len(blobs), -1)

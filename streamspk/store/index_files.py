@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from streamspk.arrays import Floats
+from streamspk.scoring.voiceprint import Voiceprint
 from streamspk.store.index import StoredTurn, add_turns, put_voices
 from streamspk.store.index_corrections import carry_over
 from streamspk.store.index_reads import Recording, recordings
 
 if TYPE_CHECKING:
-    from streamspk.scoring.roster import Roster
+    from streamspk.diarization.pipeline import Pipeline
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,7 @@ class IndexedChannel:
     channel: int
     samples: int
     turns: list[StoredTurn]
-    voiceprints: dict[int, Floats]
+    voiceprints: dict[int, Voiceprint]
     levels: bytes
 
 
@@ -80,7 +80,7 @@ def place(db: sqlite3.Connection, was: bytes, file: File, aired: float | None) -
     )
 
 
-def store(db: sqlite3.Connection, outcome: Outcome, roster: Roster, revision: int) -> int:
+def store(db: sqlite3.Connection, outcome: Outcome, pipeline: Pipeline, revision: int) -> int:
     """Replaces all that the index has of a file, but for its corrections. Gives the number of those left aside."""
     file = outcome.file
     path = os.fsencode(outcome.file.path)
@@ -111,22 +111,26 @@ def store(db: sqlite3.Connection, outcome: Outcome, roster: Roster, revision: in
             outcome.note and as_text(outcome.note),
             outcome.channels,
             outcome.digest,
-            roster.recogniser.id,
+            pipeline.recogniser.id,
             path,
         ),
     )
     return sum(
-        _store_heard(db, ids[heard.channel], heard, roster, revision) for heard in outcome.heard
+        _store_heard(db, ids[heard.channel], heard, pipeline, revision) for heard in outcome.heard
     )
 
 
 def _store_heard(
-    db: sqlite3.Connection, recording_id: int, heard: IndexedChannel, roster: Roster, revision: int
+    db: sqlite3.Connection,
+    recording_id: int,
+    heard: IndexedChannel,
+    pipeline: Pipeline,
+    revision: int,
 ) -> int:
     turns, aside = carry_over(db, recording_id, heard.turns, heard.levels)
     db.execute("UPDATE recordings SET samples = ? WHERE id = ?", (heard.samples, recording_id))
     db.execute("INSERT OR REPLACE INTO outlines VALUES (?, ?)", (recording_id, heard.levels))
-    put_voices(db, recording_id, heard.voiceprints, roster, revision)
+    put_voices(db, recording_id, heard.voiceprints, pipeline, revision)
     add_turns(db, recording_id, turns)
     return aside
 

@@ -19,9 +19,9 @@ def refresh_names(state: State) -> None:
     while state.db.execute(behind, (revision := state.revision(),)).fetchone():
         from streamspk.state.matching import match_batch
 
-        roster = state.roster()
+        pipeline = state.pipeline()
         mark_outdated(state)
-        while match_batch(state, roster, revision):
+        while match_batch(state, pipeline, revision):
             pass
 
 

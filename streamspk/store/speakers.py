@@ -43,3 +43,23 @@ def get_speaker(db: sqlite3.Connection, name: str) -> Speaker:
     raise StreamspkError(
         f"nobody is enrolled as '{name}'" + (f"; did you mean '{names[near[0]]}'?" if near else "")
     )
+
+
+@dataclass(frozen=True, slots=True)
+class StoredProfile:
+    id: int
+    name: str
+    recogniser_id: str
+    profile: bytes
+
+
+def stored_profiles(db: sqlite3.Connection) -> list[StoredProfile]:
+    rows = db.execute("SELECT id, name, recogniser, profile FROM speakers ORDER BY id").fetchall()
+    return [StoredProfile(*row) for row in rows]
+
+
+def put_profile(
+    db: sqlite3.Connection, speaker_id: int, recogniser_id: str, profile: bytes
+) -> None:
+    query = "UPDATE speakers SET recogniser = ?, profile = ? WHERE id = ?"
+    db.execute(query, (recogniser_id, profile, speaker_id))

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
+from msgspec.structs import replace
 
-from streamspk.arrays import Floats, Samples
+from streamspk.arrays import Floats, Samples, unit_rows
 from streamspk.asm.hmm import Asm
 from streamspk.asm.statistics import NuisanceProjection
 from streamspk.asm.subspace import Subspace
@@ -15,15 +16,15 @@ from streamspk.errors import StreamspkError
 from streamspk.features.cepstra import CepstraSettings
 from streamspk.features.filterbank import BLOCK_SAMPLES
 from streamspk.features.simulated_channels import at_unit_level
-from streamspk.model.background import Model, Scales
-from streamspk.model.calibrate import hear, scales_for
+from streamspk.model.background import Calibrations, Model
+from streamspk.model.calibrate import calibrate_parts, embed_people
 from streamspk.model.extractor import whole_clip
 from streamspk.model.recogniser import Recogniser
 from streamspk.nets.embedding import EmbeddingNet
 from streamspk.nets.segmentation import SegmentationNet
 from streamspk.npz import halved
 from streamspk.scoring.calibration import ScoreCalibration
-from streamspk.scoring.fusion import SECONDS, VECTOR, unit_rows
+from streamspk.scoring.voiceprint import Part
 from streamspk.training.asm import Progress
 from streamspk.training.augment import Augmenter
 from streamspk.training.corpus import Corpus
@@ -36,9 +37,9 @@ _MAX_TAKES = 5
 _MAX_SPEAKERS = 2500
 _MAX_HELD_OUT = 60
 _MIN_VOICES = 4
-_USUAL_SCALES = Scales(
-    across=ScoreCalibration(threshold=0.4, cohort=0.7),
-    map_across=ScoreCalibration(half_s=10, threshold=0.3),
+_USUAL_SCALES = Calibrations(
+    across=ScoreCalibration(threshold=0.4, cohort_weight=0.7),
+    asm_across=ScoreCalibration(half_s=10, threshold=0.3),
 )
 
 
@@ -49,7 +50,9 @@ class BackendSettings:
     )
     nuisances: int = 140  # channel directions that are taken out of the ASM's supervectors
     cohort: int = 200  # speakers; each counts once for every channel
-    scales: Scales | None = None  # None: fitted on speakers that are held out of everything else
+    scales: Calibrations | None = (
+        None  # None: fitted on speakers that are held out of everything else
+    )
 
     def __post_init__(self) -> None:
         if min(self.directions, self.cohort) < 1 or self.nuisances < 0:
@@ -96,15 +99,10 @@ def _takes(
 
 def _levelled(model: Model, speakers: Iterator[Floats]) -> Model:
     """Centres the short vectors on the cohort's, and brings them to about length 1 a second."""
-    prints = np.array(
-        [
-            whole_clip(model, channel.ravel()).prints.sum(0)
-            for takes in speakers
-            for channel in takes
-        ]
-    )
-    centre = prints[:, VECTOR:].sum(0) / prints[:, SECONDS].sum()
-    vectors = prints[:, VECTOR:] / prints[:, SECONDS, None] - centre
+    clips = (channel.ravel() for takes in speakers for channel in takes)
+    heard = Part(np.array([whole_clip(model, clip).embedding.values for clip in clips]))
+    centre = heard.vector.sum(0) / heard.seconds.sum()
+    vectors = heard.vector / heard.seconds[:, None] - centre
     gain = 1 / float(np.linalg.norm(vectors, axis=1).mean() + 1e-12)
     return replace(model, centre=centre, gain=gain, cohort=halved(unit_rows(vectors)))
 
@@ -134,7 +132,7 @@ def fit_model(
             zeros,
             1.0,
             zeros[None],
-            Scales(),
+            Calibrations(),
         )
 
     voices = _voices(corpus)
@@ -154,7 +152,7 @@ def fit_model(
     speakers = (
         np.array(
             [
-                bare.statistics(whole_clip(bare, take).frames)
+                bare.statistics(whole_clip(bare, take).aligned_frames)
                 for take in takes.reshape(-1, takes.shape[2])
             ]
         )
@@ -165,19 +163,26 @@ def fit_model(
     longest = sorted(voices, key=len, reverse=True)
     model = _levelled(model, islice(_takes(corpus, longest, augmenter), settings.cohort))
     if settings.scales:
-        return replace(model, scales=settings.scales)
-    recogniser = Recogniser(replace(model, scales=_USUAL_SCALES))
+        return replace(model, calibrations=settings.scales)
+    recogniser = Recogniser(replace(model, calibrations=_USUAL_SCALES))
     speeches = (_speech(corpus, voice) for voice in held_out)
-    people = list(hear(speeches, lambda speech: recogniser.voiceprint_of(recogniser.cells(speech))))
+    people = list(
+        embed_people(
+            speeches,
+            recogniser.layout,
+            lambda speech: recogniser.voiceprint_of(recogniser.cells(speech)),
+        )
+    )
     if len(people) < 2:
         raise StreamspkError(
             "too little speech to calibrate on: a third of the speakers need 12 s or more each"
         )
     progress(f"calibrating the engine on {len(people)} held-out speakers")
-    (within, map_within), (across, map_across) = scales_for(recogniser.across.parts, people)
+    (within, asm_within), (across, asm_across) = calibrate_parts(recogniser.across.parts, people)
     if network:  # on real talk, people in one room look alike to the ASM, and it joins voices that the network parts
         within = replace(within, share=1)
-        map_within = replace(map_within, share=0)
+        asm_within = replace(asm_within, share=0)
     return replace(
-        model, scales=Scales(replace(within, share=1), within, across, map_within, map_across)
+        model,
+        calibrations=Calibrations(replace(within, share=1), within, across, asm_within, asm_across),
     )

@@ -1,10 +1,10 @@
 """From folders of speech and a recipe to a model."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamspk.arrays import Floats, Samples
 from streamspk.audio.files import media_files
@@ -89,7 +89,7 @@ def train_model(
     rng = np.random.default_rng(seed)
     sounds = read_backgrounds(backgrounds)
     lender = networks_from or (load_model() if recipe.networks == "builtin" else None)
-    detector, network = (lender.detector, lender.network) if lender else (None, None)
+    detector, network = (lender.segmentation_net, lender.embedding_net) if lender else (None, None)
     if trains_networks := recipe.networks == "train" and not lender:
         from streamspk.training.nets.train import train_networks
     augmenter = Augmenter(ArrayBackend(), sounds, rng) if recipe.augment else None

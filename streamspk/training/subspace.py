@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from streamspk.arrays import Floats
 from streamspk.asm.hmm import Asm
-from streamspk.asm.statistics import NuisanceProjection, directions_of
+from streamspk.asm.statistics import NuisanceProjection, supervectors_of
 from streamspk.asm.subspace import Subspace
 from streamspk.npz import halved
 
@@ -42,7 +42,7 @@ def fit_directions(
     differences: list[NDArray[np.float16]] = []
     weights = np.zeros(gaussians, np.float32)
     for statistics in speakers:
-        takes = directions_of(statistics, 0, gaussians, origin)
+        takes = supervectors_of(statistics, gaussians, origin)
         weights += statistics[:, :gaussians].sum(0)
         centres.append(takes.mean(0).astype(np.float16))
         seconds.append(statistics[:, :gaussians].sum())

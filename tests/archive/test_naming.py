@@ -1,7 +1,7 @@
-import dataclasses
 import shutil
 from itertools import pairwise
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from streamspk import bundled
 from streamspk.model.background import load_model, save_model
-from streamspk.store.index import StoredTurn, vectors_of
+from streamspk.scoring.voiceprint import Voiceprint
+from streamspk.store.index import StoredTurn
 from streamspk.store.index_corrections import Outline, overlay
 from streamspk.store.index_names import refresh_names
 from tests.archive.made import assert_finds
@@ -79,7 +80,7 @@ def test_a_new_model_leaves_results_readable_and_corrections_standing(
     before = lines(indexed, "search", "Benno")
     assert spans(hit for hit in before if hit["corrected"]) == spans([turn])
     save_model(
-        dataclasses.replace(load_model(), cohort=load_model().cohort[::-1].copy()),
+        msgspec.structs.replace(load_model(), gain=1.001 * load_model().gain),
         tmp_path / "model.npz",
     )
     run("model", "use", tmp_path / "model.npz")
@@ -191,7 +192,9 @@ def test_matching_only_the_voices_concerned_gives_what_matching_all_would(run, i
             "SELECT vector, posterior, stranger FROM voices JOIN voiceprints ON voice_id = id"
         )
         blobs, posteriors, strangers = zip(*rows, strict=True)
-        whole = indexed.roster().match(vectors_of(blobs))
+        whole = indexed.pipeline().roster.match(
+            Voiceprint.from_bytes(indexed.recogniser().layout, blobs)
+        )
         np.testing.assert_allclose(
             [posteriors, strangers], [whole.posteriors[:, 0], whole.stranger], atol=0.01
         )

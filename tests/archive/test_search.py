@@ -18,12 +18,14 @@ def test_a_name_finds_the_turns_that_the_engine_named(indexed, lines, show):
     hits = lines(indexed, "search", "ada")
     assert_finds(hits, "Ada")
     assert {(hit["recording"], hit["speaker"]) for hit in hits} == {(str(show), "Ada")}
-    named = [
-        turn
-        for turn in diarize(indexed.roster(), [read_audio(show)]).turns
-        if turn.naming.speaker == "Ada"
+    pipeline = indexed.pipeline()
+    heard = diarize(pipeline, [read_audio(show)])
+    matches = pipeline.roster.match_voices(heard.voiceprints)
+    namings = {t: matches[t.voice].naming(0.8, t.membership) for t in heard.turns}
+    named = [turn for turn in heard.turns if namings[turn].speaker == "Ada"]
+    expected = [
+        (turn.start / 16_000, turn.end / 16_000, namings[turn].confidence) for turn in named
     ]
-    expected = [(turn.start / 16_000, turn.end / 16_000, turn.naming.confidence) for turn in named]
     np.testing.assert_allclose(
         [(hit["start"], hit["end"], hit["confidence"]) for hit in hits], expected, atol=1e-3
     )
@@ -72,14 +74,14 @@ def test_an_example_finds_someone_who_is_not_enrolled(indexed, lines):
 
 
 def test_a_live_turn_is_found_by_its_own_air_time(enrolled, lines):
-    roster = enrolled.roster()
+    pipeline = enrolled.pipeline()
     with enrolled.transaction() as db:
         live = live_recording(db, "radio", "r1")
         put_voices(
             db,
             live,
-            {1: roster.recogniser.voiceprint(read_audio(bundled.BEN))},
-            roster,
+            {1: pipeline.recogniser.voiceprint(read_audio(bundled.BEN))},
+            pipeline,
             enrolled.revision(),
         )
         update_live(db, live, 0, aired=0)

@@ -5,21 +5,22 @@ import pytest
 
 from streamspk import bundled
 from streamspk.audio.media import read_audio
+from streamspk.config import Config
 from streamspk.diarization.decisions import FinalTurn
 from streamspk.diarization.online import Engine
+from streamspk.diarization.pipeline import Pipeline
 from streamspk.diarization.tracker import Tracker, TurnOpened
 from streamspk.evaluation.timelines import Span, tally
 from streamspk.labels.rttm import read_rttm
-from streamspk.model.extractor import CHANGE, whole_clip
+from streamspk.model.extractor import whole_clip
 from streamspk.names import label
-from streamspk.scoring.fusion import VECTOR
 from streamspk.state.directory import State
 
 
 @pytest.fixture(scope="module")
-def roster(enrolled_once):
+def pipeline(enrolled_once):
     with State(enrolled_once) as state:
-        return pickle.loads(pickle.dumps(state.roster(svm_changes=True)))
+        return pickle.loads(pickle.dumps(state.pipeline(Config(svm_changes=True))))
 
 
 @pytest.fixture(scope="module")
@@ -27,34 +28,34 @@ def audio():
     return read_audio(bundled.CONVERSATION)
 
 
-def test_the_svms_know_each_enrolled_voice_from_a_second(roster, audio):
-    svms = roster.finder.args[0]
-    model = roster.recogniser.model
+def test_the_svms_know_each_enrolled_voice_from_a_second(pipeline, audio):
+    svms = pipeline.svms
+    model = pipeline.recogniser.model
     turns = [turn for turn in read_rttm(bundled.REFERENCE) if turn.speaker != "guest"]
-    windows = (
-        whole_clip(model, audio[turn.start :][:16_000]).prints[:, VECTOR:].sum(0) for turn in turns
-    )
-    assert [roster.speakers[svms.log_posteriors(w)[:-1].argmax()].name for w in windows] == [
-        t.speaker for t in turns
-    ]
+    windows = (whole_clip(model, audio[turn.start :][:16_000]).embedding.vector for turn in turns)
+    assert [
+        pipeline.roster.speakers[svms.log_posteriors(w)[:-1].argmax()].name for w in windows
+    ] == [t.speaker for t in turns]
 
 
-def test_they_find_a_change_that_the_detector_denies(roster):
+def test_they_find_a_change_that_the_detector_denies(pipeline):
     ada, ben = (read_audio(path)[16_000:57_000] for path in (bundled.ADA, bundled.BEN))
-    cells = whole_clip(roster.recogniser.model, np.concatenate((ada, ben)))
+    cells = whole_clip(pipeline.recogniser.model, np.concatenate((ada, ben)))
 
-    def changes(odds, finder=None):
-        cells.odds[:, CHANGE] = odds
-        steps = Tracker(roster.recogniser, finder=finder).push(cells)
+    def changes(odds, by):
+        cells.change_odds[:] = odds
+        steps = Tracker(by).push(cells)
         return [step.start for step in steps if isinstance(step, TurnOpened)][1:]
 
-    denial = next(odds for odds in range(0, -200, -1) if not changes(odds))
-    assert changes(denial, roster.finder()) == [pytest.approx(16, abs=2)]
+    denial = next(
+        odds for odds in range(0, -200, -1) if not changes(odds, Pipeline(pipeline.recogniser))
+    )
+    assert changes(denial, pipeline) == [pytest.approx(16, abs=2)]
 
 
-def test_the_conversation_is_followed_however_it_is_cut(roster, audio):
+def test_the_conversation_is_followed_however_it_is_cut(pipeline, audio):
     def turns(pieces):
-        engine = Engine(roster)
+        engine = Engine(pipeline)
         decisions = [
             d for piece in np.array_split(audio, pieces) for d in engine.push(piece)
         ] + engine.finish()

@@ -24,8 +24,9 @@ def seconds(state):
 
 
 def best_match(state, samples):
-    roster = state.roster()
-    return roster.name(roster.recogniser.voiceprint(samples)).speaker
+    pipeline = state.pipeline()
+    match = pipeline.roster.match_voice(pipeline.recogniser.voiceprint(samples))
+    return match.naming(pipeline.least_confidence).speaker
 
 
 def saved(path, *parts):

@@ -115,7 +115,7 @@ def test_a_switch_that_fails_at_the_last_speaker_changes_nothing(enrolled, tmp_p
 def test_profiles_of_an_earlier_built_in_model_are_derived_again(enrolled):
     expected = snapshot(enrolled)[3]
     enrolled.db.execute("UPDATE speakers SET recogniser = 'earlier', profile = x'00'")
-    assert [speaker.name for speaker in enrolled.roster().speakers] == ["Ada", "Ben"]
+    assert [speaker.name for speaker in enrolled.pipeline().roster.speakers] == ["Ada", "Ben"]
     assert snapshot(enrolled)[3] == expected
 
 

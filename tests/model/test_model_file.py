@@ -1,8 +1,8 @@
 import io
-from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from streamspk.errors import StreamspkError
 from streamspk.model.background import BUILTIN, FORMAT_VERSION, load_model, save_model
@@ -48,4 +48,4 @@ def test_the_built_in_model_is_small_and_is_what_its_recipe_says():
     recipe = load_recipe("builtin")
     assert BUILTIN.stat().st_size < 10_000_000
     assert (model.cepstra, model.asm.weights.size) == (recipe.cepstra, recipe.asm.size)
-    assert model.scales == recipe.backend.scales
+    assert model.calibrations == recipe.backend.scales

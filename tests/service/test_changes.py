@@ -3,11 +3,11 @@
 import json
 import signal
 import stat
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import zmq
+from msgspec.structs import replace
 
 from streamspk import bundled
 from streamspk.config import Client, Config, Tcp

@@ -7,8 +7,9 @@ import numpy as np
 
 from streamspk import events
 from streamspk.config import Config
-from streamspk.diarization.decisions import Naming, OpenTurn, TurnStart
+from streamspk.diarization.decisions import OpenTurn, TurnStart
 from streamspk.diarization.online import Engine
+from streamspk.scoring.decision import Naming
 from streamspk.service.server.daemon import Daemon
 from streamspk.service.server.metrics import Metrics
 from streamspk.service.server.sockets import Doors, listening

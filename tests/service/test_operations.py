@@ -118,7 +118,7 @@ def test_the_users_and_folders_that_the_units_need_are_made(tmp_path):
 
 
 def test_log_lines_carry_their_priority_in_the_journal(tmp_path):
-    code = "import logging; from streamspk.service import systemd; systemd.log_to_stderr('info'); logging.error('a\\nb')"
+    code = "import logging; from streamspk.service.server import systemd; systemd.log_to_stderr('info'); logging.error('a\\nb')"
     with (tmp_path / "journal").open("w") as journal:
         found = os.fstat(journal.fileno())
         environment = os.environ | {"JOURNAL_STREAM": f"{found.st_dev}:{found.st_ino}"}

@@ -16,7 +16,7 @@ from streamspk import bundled
 from streamspk.service.client.sender import send
 from streamspk.service.server.checkpoint import Checkpoint
 from streamspk.service.server.event_writer import EventWriter
-from streamspk.service.server.session import Session, Started, engine_kind
+from streamspk.service.server.session import Session, Started
 from streamspk.service.subscriber import status, subscribe
 from streamspk.units import RATE
 from tools.bench import crash
@@ -29,9 +29,9 @@ def test_kills_lose_and_double_nothing(own_rig):
 
 def through_crashes(state, audio, name, repeatable, crashes):
     """The events of a run whose daemon dies after each of the given positions."""
-    roster = state.roster()
+    pipeline = state.pipeline()
     ledger = EventWriter(state)
-    stream = Session(Checkpoint(name, name, False, repeatable, engine_kind(roster)), roster)
+    stream = Session(Checkpoint(name, name, False, repeatable, pipeline.diarization_id), pipeline)
     stream.notes.append(Started("audio"))
     stored = []
     for until in (*crashes, None):
@@ -40,10 +40,10 @@ def through_crashes(state, audio, name, repeatable, crashes):
             stream.work()
         if until is None:
             stream.end("finished")
-        stored += [event for event, _ in ledger.commit([stream], roster, state.revision())]
+        stored += [event for event, _ in ledger.commit([stream], pipeline, state.revision())]
         if until:
             (checkpoint,) = ledger.unfinished_runs()
-            stream = Session(checkpoint, roster)
+            stream = Session(checkpoint, pipeline)
     return stored
 
 
@@ -74,8 +74,8 @@ def test_no_label_is_used_again_after_a_crash(state, conversation):
 
 
 def test_a_checkpoint_holds_no_name(enrolled, conversation):
-    roster = enrolled.roster()
-    stream = Session(Checkpoint("s", "r", True, False, engine_kind(roster)), roster)
+    pipeline = enrolled.pipeline()
+    stream = Session(Checkpoint("s", "r", True, False, pipeline.diarization_id), pipeline)
     named = 0
     for position in range(0, 20 * RATE, RATE):
         stream.inbox.add_audio(position, conversation[position : position + RATE], 1.0)

@@ -5,8 +5,10 @@ import soundfile
 
 from streamspk.audio.media import read_audio
 from streamspk.features.simulated_channels import ArrayBackend, by_telephone
-from streamspk.model.profile import clean_clips, derive_profile
-from streamspk.scoring.roster import Enrolled, Roster
+from streamspk.model.profile import derive_profile
+from streamspk.scoring.roster import Enrolled
+from streamspk.scoring.voiceprint import Voiceprint
+from streamspk.speakers.cleaning import clean_clips
 from streamspk.units import RATE
 
 
@@ -14,7 +16,7 @@ def start_of(path, seconds):
     return soundfile.read(path, seconds * RATE, dtype="float32")[0]
 
 
-def test_silence_and_a_second_voice_are_dropped_and_counted(recogniser, roster, voices):
+def test_silence_and_a_second_voice_are_dropped_and_counted(recogniser, pipeline, voices):
     ada = voices["Ada"]
     silence = np.zeros(5 * RATE, np.float32)
     clip = np.concatenate(
@@ -25,7 +27,10 @@ def test_silence_and_a_second_voice_are_dropped_and_counted(recogniser, roster, 
         (24, 14, 5), abs=1.5
     )
     assert len(cleaned.clips) == 1
-    assert roster.name(recogniser.voiceprint(cleaned.clips[0])).speaker == "Ada"
+    assert (
+        pipeline.roster.match_voice(recogniser.voiceprint(cleaned.clips[0])).naming(0.8).speaker
+        == "Ada"
+    )
 
 
 def test_a_clip_from_the_telephone_is_still_the_same_person(recogniser, voices):
@@ -46,12 +51,11 @@ def test_real_readers_are_named_from_another_chapter_and_strangers_are_not(data,
     profiles = (
         derive_profile(recogniser, [start_of(chapters[0], 40)]) for chapters in readers[:10]
     )
-    roster = Roster(
-        recogniser,
+    roster = recogniser.roster(
         [Enrolled(number, str(number), profile) for number, profile in enumerate(profiles)],
     )
     found = [
-        roster.name(recogniser.voiceprint(start_of(chapters[1], 30))).speaker_id
+        roster.match_voice(recogniser.voiceprint(start_of(chapters[1], 30))).naming(0.8).speaker_id
         for chapters in readers
     ]
     assert all(speaker in (None, number) for number, speaker in enumerate(found))
@@ -72,10 +76,7 @@ def test_a_starved_codec_does_not_make_strangers_sound_like_the_enrolled(
         return read_audio(tmp_path / "starved.mp3")
 
     readers = [starved(folder) for folder in sorted((data / "dev" / "speakers").iterdir())[:14]]
-    voiceprints = np.array([recogniser.voiceprint(speech) for speech in readers])
+    voiceprints = Voiceprint.stack(recogniser.layout, map(recogniser.voiceprint, readers))
     for number, speech in enumerate(readers[:5]):
-        alone = Roster(recogniser, [Enrolled(1, "only", derive_profile(recogniser, [speech]))])
-        assert (
-            np.delete(alone.match(voiceprints).posteriors[:, 0], number).max()
-            < alone.least_confidence
-        )
+        alone = recogniser.roster([Enrolled(1, "only", derive_profile(recogniser, [speech]))])
+        assert np.delete(alone.match(voiceprints).posteriors[:, 0], number).max() < 0.8

@@ -9,7 +9,7 @@ from streamspk.features.filterbank import BLOCK_SAMPLES, band_powers_of
 from streamspk.features.level import Level
 from streamspk.features.simulated_channels import ArrayBackend
 from streamspk.model.background import load_model
-from streamspk.model.extractor import CHANGE, SPEECH, whole_clip
+from streamspk.model.extractor import whole_clip
 from streamspk.nets.embedding import EmbeddingStream
 from streamspk.nets.layers import context_frames, network_input
 from streamspk.nets.segmentation import CHANGE_LAG, SegmentationStream

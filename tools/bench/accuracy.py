@@ -26,10 +26,12 @@ from streamspk.evaluation.timelines import Span, Tally, tally
 from streamspk.labels.rttm import read_rttm
 from streamspk.model.background import load_model
 from streamspk.model.calibrate import calibrate_verifier
-from streamspk.model.profile import MIN_ENROLL_S, clean_clips, derive_profile
+from streamspk.model.profile import derive_profile
 from streamspk.model.recogniser import Recogniser
 from streamspk.names import label
 from streamspk.scoring.roster import Enrolled, Roster
+from streamspk.speakers.cleaning import clean_clips
+from streamspk.tuning import MIN_ENROLL_S
 from streamspk.units import RATE
 
 CONDITIONS = ("studio", "room", "phone", "phone-in", "music-bed")

@@ -16,7 +16,8 @@ from streamspk.archive.indexing.scan import (
     resolved,
 )
 from streamspk.archive.indexing.work import Advance, Task
-from streamspk.scoring.roster import Roster
+from streamspk.config import Config
+from streamspk.diarization.pipeline import Pipeline
 from streamspk.state.directory import State
 from streamspk.store.index_files import File, Outcome, as_text, forget, place, rows_of, store
 from streamspk.store.index_names import mark_outdated, refresh_names
@@ -36,8 +37,7 @@ class Options:
     )
     aired: NamePattern | None = None
     again: bool = False
-    least_confidence: float | None = None
-    svm_changes: bool = False
+    config: Config = Config()  # noqa: RUF009 (it is immutable)
 
     def air_time(self, file: File) -> float | None:
         return self.aired.aired(file.path) if self.aired else None
@@ -94,12 +94,12 @@ def index_found(state: State, found: Found, options: Options, observe: Observer)
         )
         if tasks := [task for task in planned if task]:
             revision = state.revision()
-            roster = state.roster(options.least_confidence, options.svm_changes)
+            pipeline = state.pipeline(options.config)
             observe(tasks)
-            with closing(_run(roster, tasks, options)) as steps:
+            with closing(_run(pipeline, tasks, options)) as steps:
                 for step in steps:
                     if isinstance(step, Outcome):
-                        _record(state, step, roster, revision, options, summary)
+                        _record(state, step, pipeline, revision, options, summary)
                     observe(step)
     finally:
         state.db.execute("PRAGMA synchronous = FULL")
@@ -150,24 +150,24 @@ def _plan(
 
 
 def _run(
-    roster: Roster, tasks: list[Task], options: Options
+    pipeline: Pipeline, tasks: list[Task], options: Options
 ) -> Generator[Outcome | Advance, None, None]:
     if options.scheduler:
         from streamspk.archive.indexing.cluster import run_on_cluster
 
-        return run_on_cluster(roster, tasks, options.scheduler)
+        return run_on_cluster(pipeline, tasks, options.scheduler)
     jobs = options.jobs or len(os.sched_getaffinity(0))
     # The last files go longest first, so that no core is left alone with a long one.
     tail = -_TAIL_PER_JOB * jobs
     return run_here(
-        roster, tasks[:tail] + sorted(tasks[tail:], key=lambda task: -task.file.size), jobs
+        pipeline, tasks[:tail] + sorted(tasks[tail:], key=lambda task: -task.file.size), jobs
     )
 
 
 def _record(
     state: State,
     outcome: Outcome,
-    roster: Roster,
+    pipeline: Pipeline,
     revision: int,
     options: Options,
     summary: Summary,
@@ -175,7 +175,7 @@ def _record(
     aired = options.air_time(outcome.file)
     with state.transaction() as db:
         summary.corrections_aside += store(
-            db, outcome if aired is None else replace(outcome, aired=aired), roster, revision
+            db, outcome if aired is None else replace(outcome, aired=aired), pipeline, revision
         )
     summary.indexed += bool(outcome.heard)
     summary.without_air_time += bool(outcome.heard) and options.aired is not None and aired is None

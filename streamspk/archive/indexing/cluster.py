@@ -14,8 +14,8 @@ from typing import Any
 from distributed import Client, KilledWorker, wait
 
 from streamspk.archive.indexing.work import Advance, Task, index_file
+from streamspk.diarization.pipeline import Pipeline
 from streamspk.errors import StreamspkError
-from streamspk.scoring.roster import Roster
 from streamspk.store.index_files import Outcome
 
 CONNECT_S = 10
@@ -29,7 +29,7 @@ def _unpack(packed: bytes) -> Any:
 
 
 def run_on_cluster(
-    roster: Roster, tasks: Sequence[Task], address: str
+    pipeline: Pipeline, tasks: Sequence[Task], address: str
 ) -> Generator[Outcome | Advance, None, None]:
     """One outcome for each task. Dask gives a lost worker's files to another, but not for ever."""
     try:
@@ -39,7 +39,7 @@ def run_on_cluster(
     with client:
         # A task, not scattered data: the scheduler can make it again when the workers that hold it are lost.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            shared = client.submit(_unpack, zlib.compress(pickle.dumps(roster), 1), pure=False)
+            shared = client.submit(_unpack, zlib.compress(pickle.dumps(pipeline), 1), pure=False)
         waiting = deque(tasks)
         running = dict[Any, tuple[Task, str]]()
         threads = None

@@ -8,7 +8,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
 from streamspk.archive.indexing.work import Advance, Task, index_file
-from streamspk.scoring.roster import Roster
+from streamspk.diarization.pipeline import Pipeline
 from streamspk.store.index_files import Outcome
 
 STALL_S = 900  # without a chunk of audio; the last pass over a long recording also has to fit in
@@ -18,12 +18,12 @@ _TICK_S = 1.0
 class _Worker:
     """Forked, so that it shares the loaded model and imports nothing again."""
 
-    def __init__(self, roster: Roster, others: Sequence["_Worker"]) -> None:
+    def __init__(self, pipeline: Pipeline, others: Sequence["_Worker"]) -> None:
         context = multiprocessing.get_context("fork")
         self.pipe, theirs = context.Pipe()
         inherited = [self.pipe, *(other.pipe for other in others)]
         self._process = context.Process(
-            target=_serve, args=(roster, theirs, inherited), daemon=True
+            target=_serve, args=(pipeline, theirs, inherited), daemon=True
         )
         self._process.start()
         theirs.close()
@@ -43,7 +43,7 @@ class _Worker:
         return signal.strsignal(-code) or f"signal {-code}" if code < 0 else f"status {code}"
 
 
-def _serve(roster: Roster, pipe: Connection, inherited: Sequence[Connection]) -> None:
+def _serve(pipeline: Pipeline, pipe: Connection, inherited: Sequence[Connection]) -> None:
     # With these closed, the parent's death shows here as a closed pipe.
     for end in inherited:
         end.close()
@@ -51,11 +51,11 @@ def _serve(roster: Roster, pipe: Connection, inherited: Sequence[Connection]) ->
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     with suppress(EOFError, OSError):
         while True:
-            pipe.send(index_file(roster, pipe.recv(), pipe.send))
+            pipe.send(index_file(pipeline, pipe.recv(), pipe.send))
 
 
 def run_here(
-    roster: Roster, tasks: Sequence[Task], jobs: int
+    pipeline: Pipeline, tasks: Sequence[Task], jobs: int
 ) -> Generator[Outcome | Advance, None, None]:
     """One outcome for each task, in the order that they finish."""
     waiting = deque(tasks)
@@ -63,7 +63,7 @@ def run_here(
     try:
         while waiting or workers:
             while waiting and len(workers) < jobs:
-                workers.append(_Worker(roster, workers))
+                workers.append(_Worker(pipeline, workers))
                 workers[-1].give(waiting.popleft())
             ready = wait([worker.pipe for worker in workers], _TICK_S)
             for worker in list(workers):

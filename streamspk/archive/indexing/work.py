@@ -10,8 +10,8 @@ from streamspk.audio.containers import NoAudioError, NotMediaError
 from streamspk.audio.files import has_media_suffix
 from streamspk.audio.media import Media
 from streamspk.diarization.offline import diarize
+from streamspk.diarization.pipeline import Pipeline
 from streamspk.errors import StreamspkError
-from streamspk.scoring.roster import Roster
 from streamspk.store.index import StoredTurn
 from streamspk.store.index_corrections import Outline
 from streamspk.store.index_files import File, IndexedChannel, Outcome
@@ -37,11 +37,11 @@ class Advance:
 
 
 def index_file(
-    roster: Roster, task: Task, report: Callable[[Advance], object] = lambda _: None
+    pipeline: Pipeline, task: Task, report: Callable[[Advance], object] = lambda _: None
 ) -> Outcome:
     """Never raises for the file's sake: what goes wrong is in the outcome."""
     try:
-        return _hear(roster, task, report)
+        return _hear(pipeline, task, report)
     except NotMediaError as error:
         expected = task.named or (
             has_media_suffix(task.file.path) and not isinstance(error, NoAudioError)
@@ -57,7 +57,7 @@ def index_file(
         return Outcome(task.file, "failed", f"{type(error).__name__}: {error}")
 
 
-def _hear(roster: Roster, task: Task, report: Callable[[Advance], object]) -> Outcome:
+def _hear(pipeline: Pipeline, task: Task, report: Callable[[Advance], object]) -> Outcome:
     heard: list[IndexedChannel] = []
     channels = [0]
     audio_s = 0.0
@@ -87,7 +87,7 @@ def _hear(roster: Roster, task: Task, report: Callable[[Advance], object]) -> Ou
             channel = channels[len(heard)]
             outline = Outline()
             aired = media.aired
-            found = diarize(roster, watched(media, channel, outline))
+            found = diarize(pipeline, watched(media, channel, outline))
         turns = [
             StoredTurn(turn.start, turn.end, turn.voice, turn.membership) for turn in found.turns
         ]

@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
-from streamspk.arrays import Floats
+from streamspk.arrays import Floats, Ints
+from streamspk.scoring.voiceprint import Voiceprint
 
-Similarity: TypeAlias = Callable[[Floats, Floats], Floats]
-Ints: TypeAlias = NDArray[np.intp]
+Similarity: TypeAlias = Callable[[Voiceprint, Voiceprint], Floats]
 
 MAX_SEEDS = 6_000  # their matrix of scores takes 144 MB
 _EXEMPLARS = 6
@@ -32,7 +31,7 @@ class Groups:
     `labels` and `fits` give each seed's group, and its mean ratio against the rest of that group.
     """
 
-    def __init__(self, similarity: Similarity, seeds: Floats) -> None:
+    def __init__(self, similarity: Similarity, seeds: Voiceprint) -> None:
         self._similarity = similarity
         # Each further person is one more chance to match by luck, and people grow more slowly than their voices.
         self._threshold = _MIN_LLR + math.log(len(seeds)) / 2
@@ -54,7 +53,7 @@ class Groups:
         self._exemplars = seeds[np.concatenate(exemplars)]
         self._sizes = np.array([len(chosen) for chosen in exemplars])
 
-    def sort(self, vectors: Floats) -> tuple[Ints, Floats]:
+    def sort(self, vectors: Voiceprint) -> tuple[Ints, Floats]:
         """Each voice's group, or -1, and its mean ratio against that group's most typical seeds."""
         scores = self._similarity(vectors, self._exemplars)
         # Only the group of the nearest exemplar is weighed: the means of all groups would cost more than the scores.

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from streamspk.arrays import Floats
 from streamspk.audio.media import read_chunks
 from streamspk.errors import StreamspkError
+from streamspk.model.recogniser import Recogniser
+from streamspk.scoring.voiceprint import Voiceprint
 from streamspk.state.directory import State
-from streamspk.store.index import vectors_of
 from streamspk.store.index_names import mark_outdated
 
 _BATCH = 1_000
@@ -23,14 +23,17 @@ _PRIOR_VOICES = (
 
 
 def voiceprints(
-    db: sqlite3.Connection, recogniser_id: str, ids: Sequence[int] | None = None
-) -> Iterator[tuple[list[int], Floats]]:
+    db: sqlite3.Connection, recogniser: Recogniser, ids: Sequence[int] | None = None
+) -> Iterator[tuple[list[int], Voiceprint]]:
     """In batches and in order of id: all the voiceprints that a recogniser made, or those of some voices."""
     among = "" if ids is None else "AND voice_id IN (SELECT value FROM json_each(:ids))"
     query = f"SELECT voice_id, vector FROM voiceprints WHERE recogniser = :made {among} ORDER BY voice_id"
-    cursor = db.execute(query, {"made": recogniser_id, "ids": json.dumps(ids)})
+    cursor = db.execute(query, {"made": recogniser.id, "ids": json.dumps(ids)})
     while rows := cursor.fetchmany(_BATCH):
-        yield [row[0] for row in rows], vectors_of([row[1] for row in rows])
+        yield (
+            [row[0] for row in rows],
+            Voiceprint.from_bytes(recogniser.layout, [row[1] for row in rows]),
+        )
 
 
 def like(state: State, clip: Path, min_probability: float) -> dict[int, float]:
@@ -44,9 +47,9 @@ def like(state: State, clip: Path, min_probability: float) -> dict[int, float]:
     mark_outdated(state)
     ids = []
     scores = [np.zeros(0)]
-    for batch, vectors in voiceprints(state.db, recogniser.id):
+    for batch, vectors in voiceprints(state.db, recogniser):
         ids += batch
-        scores.append(recogniser.similarity(example, vectors)[0])
+        scores.append(recogniser.across(example, vectors)[0])
     ratios = np.exp(np.clip(np.concatenate(scores), -50, 50))
     # A presenter is one voice in ten, a guest one in 100,000. EM finds that share from the scores themselves.
     share = 1 / (len(ids) + _PRIOR_VOICES)

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamspk.archive.search.grouping import Groups, choose_seeds
 from streamspk.archive.search.likeness import voiceprints
+from streamspk.scoring.voiceprint import Voiceprint
 from streamspk.state.directory import State
 from streamspk.store.index_names import mark_outdated, refresh_names
 from streamspk.store.index_reads import Member, corrected_voices, recordings
@@ -78,18 +79,18 @@ def _labelled(state: State, samples: dict[int, int]) -> Iterator[tuple[int, int,
     seed_ids = ids[
         choose_seeds(np.array([samples[voice_id] for voice_id in ids.tolist()], np.intp))
     ]
-    brief = slice(recogniser.brief_width)
     batches = [
-        (batch, rows[:, brief].copy())
-        for batch, rows in voiceprints(db, recogniser.id, seed_ids.tolist())
+        (batch, rows.without_asm())
+        for batch, rows in voiceprints(db, recogniser, seed_ids.tolist())
     ]
     seeds = [voice_id for batch, _ in batches for voice_id in batch]
     if len(seeds) < 2:
         return
     groups = Groups(
-        recogniser.brief_similarity, np.concatenate([vectors for _, vectors in batches])
+        recogniser.across_embeddings,
+        Voiceprint.stack(recogniser.layout, (row for _, rows in batches for row in rows)),
     )
     yield from zip(seeds, groups.labels.tolist(), groups.fits.tolist(), strict=True)
-    for batch, vectors in voiceprints(db, recogniser.id, np.setdiff1d(ids, seed_ids).tolist()):
-        labels, fits = groups.sort(vectors[:, brief])
+    for batch, vectors in voiceprints(db, recogniser, np.setdiff1d(ids, seed_ids).tolist()):
+        labels, fits = groups.sort(vectors)
         yield from zip(batch, labels.tolist(), fits.tolist(), strict=True)

@@ -18,6 +18,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
 KNOWN_KEY = "streamspk.known"
+ID_KEY = "streamspk.id"
 MIN_FRAMES = 32  # the networks halve time up to three times, then take a standard deviation over it
 SPEECH_BAND_POWER = (
     0.15  # the mean band power of speech at -26 dBFS, a usual level of the training corpora
@@ -51,7 +52,6 @@ class Verifier:
 
     def __init__(self, network: bytes) -> None:
         self.network = network
-        self.id = hashlib.sha256(network).hexdigest()[:16]
         self._session = open_session(network)
         about = self._session.get_modelmeta().custom_metadata_map
         inputs = self._session.get_inputs()
@@ -71,6 +71,8 @@ class Verifier:
             )
         self.input_name: str = inputs[0].name
         self.known: str | None = about.get(KNOWN_KEY) or None
+        # Of the network as it was given, not of its 8-bit form. Format 1 did not note one.
+        self.id: str = self.known or about.get(ID_KEY) or hashlib.sha256(network).hexdigest()[:16]
         # WeSpeaker's own exports carry no metadata, but name their input "feats". It scales samples to 16 bits.
         self.convention: str = about.get(
             "framework", "wespeaker" if self.input_name == "feats" else "3d-speaker"

@@ -17,11 +17,12 @@ from streamspk.arrays import Floats
 from streamspk.errors import StreamspkError
 from streamspk.features.filterbank import BAND_CENTRES_HZ, band_powers_of
 from streamspk.nets.verifier.int8_campplus import rewritten
-from streamspk.nets.verifier.network import KNOWN_KEY, Verifier, open_session
+from streamspk.nets.verifier.network import ID_KEY, KNOWN_KEY, Verifier, open_session
+from streamspk.npz import digest
 
 log = logging.getLogger(__name__)
 
-FINGERPRINTS = bundled.DEMO.with_name("verifiers")  # <name>.npy: a tested network's `fingerprint`
+FINGERPRINTS = bundled.VERIFIERS  # <name>.npy: a tested network's `fingerprint`
 SAME_NETWORK_COSINE = 0.995
 MIN_AGREEMENT = 0.98  # mean cosine between the 8-bit network and the given one
 MIN_SPEED_UP = 1.2
@@ -51,7 +52,11 @@ def prepare(network: bytes, source: str = "the verifier") -> PreparedVerifier:
         raise StreamspkError(f"{source}: the network does not tell the three demo voices apart")
     with tempfile.TemporaryDirectory() as folder:
         model = _simplified(network, Path(folder))
-        about = {"framework": given.convention, KNOWN_KEY: _recognised(prints) or ""}
+        about = {
+            "framework": given.convention,
+            KNOWN_KEY: _recognised(prints) or "",
+            ID_KEY: _weights_id(given),
+        }
         onnx.helper.set_model_props(model, about)
         plain = Verifier(model.SerializeToString())
         calibration = [
@@ -63,6 +68,15 @@ def prepare(network: bytes, source: str = "the verifier") -> PreparedVerifier:
             if agreement >= MIN_AGREEMENT and speed_up >= MIN_SPEED_UP:
                 return PreparedVerifier(candidate, agreement, speed_up)
     return PreparedVerifier(plain)
+
+
+def _weights_id(verifier: Verifier) -> str:
+    """A digest of the network's operators and numbers, whatever they are called in the file."""
+    graph = onnx.load_from_string(verifier.network).graph
+    constants = [a.t for node in graph.node for a in node.attribute if a.HasField("t")]
+    weights = (onnx.numpy_helper.to_array(tensor) for tensor in (*graph.initializer, *constants))
+    operators = [(node.op_type, [list(a.ints) for a in node.attribute]) for node in graph.node]
+    return digest(verifier.convention, operators, sorted(map(digest, weights)))
 
 
 def fingerprint(verifier: Verifier) -> Floats:

@@ -2,15 +2,9 @@
 
 import msgspec
 
-from streamspk.diarization.decisions import (
-    Decision,
-    FinalTurn,
-    Naming,
-    OpenTurn,
-    TurnStart,
-    VoiceHeard,
-)
+from streamspk.diarization.decisions import Decision, FinalTurn, OpenTurn, TurnStart
 from streamspk.diarization.reports import renamed
+from streamspk.scoring.decision import Naming
 from streamspk.units import RATE
 
 _UNDECIDED_SAMPLES = 2 * RATE  # audio that the engine has heard, and may not yet have judged
@@ -54,8 +48,6 @@ class Checkpoint(msgspec.Struct):
         return max(self.heard - _UNDECIDED_SAMPLES, self.decided, self.origin.start)
 
     def follow(self, decision: Decision) -> None:
-        if isinstance(decision, VoiceHeard):
-            return
         self.decided = decision.at
         self.last_turn = max(self.last_turn, decision.turn)
         if isinstance(decision, TurnStart):

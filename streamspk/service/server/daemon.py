@@ -42,7 +42,7 @@ class Daemon:
         self._watcher = Watcher(state, metrics, config)
         self._ledger = EventWriter(state)
         self._desk = SessionManager(
-            sockets, self._ledger, metrics, self._watcher.roster, config.max_streams
+            sockets, self._ledger, metrics, self._watcher.pipeline, config.max_streams
         )
         self._readers = Readers(state.db)
         self._vitals = Vitals(state, self._desk, metrics)
@@ -158,7 +158,7 @@ class Daemon:
 
     def _refresh(self, at_once: bool = False) -> None:
         if self._watcher.refresh(at_once):
-            self._desk.use(self._watcher.roster)
+            self._desk.use(self._watcher.pipeline)
 
     def _commit(self) -> bool:
         desk = self._desk
@@ -168,7 +168,7 @@ class Daemon:
             self._refresh()
             with self._vitals.timing("store"):
                 stored = self._ledger.commit(
-                    desk.unsaved.values(), watcher.roster, watcher.revision
+                    desk.unsaved.values(), watcher.pipeline, watcher.revision
                 )
         except sqlite3.Error as error:
             self._store_failed(error)
@@ -226,7 +226,7 @@ class Daemon:
         self._vitals.measure_sizes()
         return wire.StatusReport(
             release=self._metrics.release,
-            recogniser=self._watcher.roster.recogniser.id,
+            recogniser=self._watcher.pipeline.recogniser.id,
             requests=tuple(sockets.endpoints[sockets.requests]),
             events=tuple(sockets.endpoints[sockets.events]),
             metrics=self._metrics.url,

@@ -9,8 +9,8 @@ import msgspec
 
 from streamspk import events
 from streamspk.diarization.decisions import FinalTurn, OpenTurn, TurnStart
+from streamspk.diarization.pipeline import Pipeline
 from streamspk.diarization.reports import Stamp, event_of, renamed
-from streamspk.scoring.roster import Roster
 from streamspk.service.server.checkpoint import Checkpoint
 from streamspk.service.server.session import Ended, Lost, Note, Session, Started, TurnToStore
 from streamspk.state.directory import State
@@ -34,7 +34,7 @@ class EventWriter:
         return None if text is None else msgspec.json.decode(text, type=Checkpoint)
 
     def commit(
-        self, streams: Collection[Session], roster: Roster, revision: int
+        self, streams: Collection[Session], pipeline: Pipeline, revision: int
     ) -> list[tuple[events.Event, bytes]]:
         """The events, once they are on disk, each with its JSON. If it fails, the same call can be made again."""
         stored: list[tuple[events.Event, bytes]] = []
@@ -54,7 +54,7 @@ class EventWriter:
                     )
                     stored.append((event, journal.append(db, event, mentions)))
                     if isinstance(note, TurnToStore | Ended):
-                        self._index(note, checkpoint, roster, revision)
+                        self._index(note, checkpoint, pipeline, revision)
                 journal.save_run(
                     db,
                     checkpoint.run,
@@ -96,7 +96,7 @@ class EventWriter:
         return event_of(replace(decision, naming=naming), stamp, on_air), mentions
 
     def _index(
-        self, note: TurnToStore | Ended, checkpoint: Checkpoint, roster: Roster, revision: int
+        self, note: TurnToStore | Ended, checkpoint: Checkpoint, pipeline: Pipeline, revision: int
     ) -> None:
         db = self._db
         recording = index.live_recording(db, checkpoint.stream, checkpoint.run)
@@ -104,11 +104,11 @@ class EventWriter:
         if isinstance(note, Ended):
             return
         turn = note.turn
-        if note.voiceprint is not None and note.roster and not self._is_erased(recording, turn):
-            if note.roster.recogniser.id != roster.recogniser.id:
-                roster = note.roster
+        if turn.voiceprint is not None and note.pipeline and not self._is_erased(recording, turn):
+            if note.pipeline.recogniser.id != pipeline.recogniser.id:
+                pipeline = note.pipeline
                 revision = 0
-            index.put_voices(db, recording, {turn.voice: note.voiceprint}, roster, revision)
+            index.put_voices(db, recording, {turn.voice: turn.voiceprint}, pipeline, revision)
         aired = None if note.on_air is None else note.on_air + turn.start / RATE
         index.add_turn(db, recording, turn.voice, turn.start, turn.end, turn.membership, aired)
 

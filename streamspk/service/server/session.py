@@ -1,15 +1,13 @@
 """One run in the daemon: its audio goes through its engine, and leaves notes to be stored."""
 
-import zlib
 from dataclasses import dataclass
-from functools import lru_cache
 from math import isfinite
 from typing import TypeAlias
 
-from streamspk.arrays import Floats, Samples
-from streamspk.diarization.decisions import Decision, FinalTurn, OpenTurn, TurnStart, VoiceHeard
+from streamspk.arrays import Samples
+from streamspk.diarization.decisions import Decision, FinalTurn, OpenTurn, TurnStart
 from streamspk.diarization.online import Engine
-from streamspk.scoring.roster import Roster
+from streamspk.diarization.pipeline import Pipeline
 from streamspk.service.client.feeds import Hole
 from streamspk.service.protocol import wire
 from streamspk.service.server.checkpoint import Checkpoint
@@ -36,28 +34,18 @@ class Lost:
 
 @dataclass(frozen=True, slots=True)
 class TurnToStore:
-    """A final turn, with its voice's voiceprint and the roster that can read it, unless a crash has lost them."""
+    """A final turn, with its voice's voiceprint and the pipeline that can read it, unless a crash has lost them."""
 
     turn: FinalTurn
     on_air: float | None
-    voiceprint: Floats | None = None
-    roster: Roster | None = None
+    pipeline: Pipeline | None = None
 
 
 Note: TypeAlias = Started | Ended | Lost | TurnToStore | TurnStart | OpenTurn
 
 
-@lru_cache(maxsize=1)
-def engine_kind(roster: Roster) -> str:
-    """Engines of one kind find the same turns in the same audio. The speakers count only if they steer the changes."""
-    steering = (
-        b"".join(speaker.profile.tobytes() for speaker in roster.speakers) if roster.finder else b""
-    )
-    return f"{roster.recogniser.id}-{zlib.crc32(steering)}"
-
-
 class Session:
-    def __init__(self, checkpoint: Checkpoint, roster: Roster) -> None:
+    def __init__(self, checkpoint: Checkpoint, pipeline: Pipeline) -> None:
         self.checkpoint = checkpoint
         self.notes: list[Note] = []
         self.peer: bytes | None = None
@@ -69,11 +57,10 @@ class Session:
         self.lag_s = 0.0
         self.stored = checkpoint.settled
         self.told = (-1, -1)  # the `stored` and `credit` that the producer knows
-        self._roster = roster
+        self._pipeline = pipeline
         self._engine: Engine | None = None
-        self._voiceprints: dict[int, Floats] = {}
         # A run from before a restart: a file's engine is brought back by the same audio, anything else's is gone.
-        if not checkpoint.repeatable or checkpoint.engine_kind != engine_kind(roster):
+        if not checkpoint.repeatable or checkpoint.engine_kind != pipeline.diarization_id:
             self._cut(checkpoint.settled)
         self._position = checkpoint.origin.start
         self.inbox = Inbox(self._position)
@@ -82,13 +69,13 @@ class Session:
     def credit(self) -> int:
         return self._position + wire.WINDOW_SAMPLES
 
-    def use(self, roster: Roster) -> None:
+    def use(self, pipeline: Pipeline) -> None:
         """New speakers hold from the next decision. A new recogniser needs a new engine."""
-        self._roster = roster
-        if engine_kind(roster) != self.checkpoint.engine_kind:
+        self._pipeline = pipeline
+        if pipeline.diarization_id != self.checkpoint.engine_kind:
             self.flush()
         if self._engine:
-            self._engine.roster = roster
+            self._engine.pipeline = pipeline
 
     def work(self) -> tuple[int, int]:
         """Empties the inbox into the engine. Returns how many samples, and how many of speech, were new."""
@@ -129,7 +116,7 @@ class Session:
         if self._engine is None:
             origin = self.checkpoint.origin
             self._engine = Engine(
-                self._roster,
+                self._pipeline,
                 start=origin.start,
                 first_turn=origin.first_turn,
                 first_voice=origin.first_voice,
@@ -163,13 +150,10 @@ class Session:
             ):
                 raise ArithmeticError("a score is not finite")
             self.checkpoint.follow(decision)
-            if isinstance(decision, VoiceHeard):
-                self._voiceprints[decision.voice] = decision.voiceprint
-            elif isinstance(decision, FinalTurn):
+            if isinstance(decision, FinalTurn):
                 assert self._engine
-                voiceprint = self._voiceprints.pop(decision.voice, None)
                 self.notes.append(
-                    TurnToStore(decision, self.checkpoint.on_air, voiceprint, self._engine.roster)
+                    TurnToStore(decision, self.checkpoint.on_air, self._engine.pipeline)
                 )
             else:
                 self.notes.append(decision)
@@ -178,5 +162,5 @@ class Session:
         self.notes += [
             TurnToStore(turn, self.checkpoint.on_air) for turn in self.checkpoint.cut(at)
         ]
-        self.checkpoint.engine_kind = engine_kind(self._roster)
+        self.checkpoint.engine_kind = self._pipeline.diarization_id
         self._engine = None

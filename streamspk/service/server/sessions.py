@@ -5,14 +5,14 @@ import logging
 import secrets
 import time
 
-from streamspk.scoring.roster import Roster
+from streamspk.diarization.pipeline import Pipeline
 from streamspk.service.protocol import wire
 from streamspk.service.protocol.wire import Refused
 from streamspk.service.server.checkpoint import Checkpoint
 from streamspk.service.server.event_writer import EventWriter
 from streamspk.service.server.inbox import samples_of
 from streamspk.service.server.metrics import Metrics
-from streamspk.service.server.session import Session, Started, engine_kind
+from streamspk.service.server.session import Session, Started
 from streamspk.service.server.sockets import Sockets
 from streamspk.units import RATE
 
@@ -29,18 +29,18 @@ class SessionManager:
         sockets: Sockets,
         ledger: EventWriter,
         metrics: Metrics,
-        roster: Roster,
+        pipeline: Pipeline,
         max_streams: int,
     ) -> None:
         self._sockets = sockets
         self._ledger = ledger
         self._metrics = metrics
-        self._roster = roster
+        self._pipeline = pipeline
         self.max_streams = max_streams
         self.awake_s = (
             0.0  # the clock of timeouts: it stands still while the daemon cannot take audio
         )
-        self.streams = {run.stream: Session(run, roster) for run in ledger.unfinished_runs()}
+        self.streams = {run.stream: Session(run, pipeline) for run in ledger.unfinished_runs()}
         self.waiting: dict[
             str, Session
         ] = {}  # by run, in order of arrival: those with work for the engine
@@ -56,10 +56,10 @@ class SessionManager:
         for stream in self.streams.values():
             stream.last_audio = time.monotonic()
 
-    def use(self, roster: Roster) -> None:
-        self._roster = roster
+    def use(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
         for stream in self.streams.values():
-            stream.use(roster)
+            stream.use(pipeline)
             self._changed(stream)
 
     def open(self, peer: bytes, request: wire.Open, arrived: float) -> None:
@@ -94,9 +94,9 @@ class SessionManager:
         if holder:
             self._work(holder, "replaced")
         checkpoint = Checkpoint(
-            request.stream, run, request.live, request.repeatable, engine_kind(self._roster)
+            request.stream, run, request.live, request.repeatable, self._pipeline.diarization_id
         )
-        stream = self.streams[request.stream] = Session(checkpoint, self._roster)
+        stream = self.streams[request.stream] = Session(checkpoint, self._pipeline)
         stream.notes.append(Started(request.source))
         self.departed.pop(request.stream, None)
         log.info("stream %s started, run %s", request.stream, run)

@@ -8,7 +8,7 @@ import soundfile
 from streamspk import bundled
 from streamspk.config import Config
 from streamspk.diarization.online import Engine
-from streamspk.scoring.roster import Roster
+from streamspk.diarization.pipeline import Pipeline
 from streamspk.service.server.metrics import Metrics
 from streamspk.state.directory import State
 from streamspk.units import RATE
@@ -26,17 +26,17 @@ class Watcher:
         self.problem: str | None = None
         self._failed: tuple[int, float] | None = None  # the revision, and when
         self._rest_until = 0.0
-        self._loaded_with = self._settings()
-        self.revision, self.roster = self._load()
-        _warm_up(self.roster)
+        self._loaded_with = self.config
+        self.revision, self.pipeline = self._load()
+        _warm_up(self.pipeline)
 
     def refresh(self, at_once: bool) -> bool:
-        """True if there is a new roster. One that cannot be loaded leaves the old one at work."""
+        """True if there is a new pipeline. One that cannot be loaded leaves the old one at work."""
         began = time.monotonic()
         if began < self._rest_until and not at_once:
             return False
         revision = self._state.revision()
-        if revision == self.revision and self._loaded_with == self._settings():
+        if revision == self.revision and self._loaded_with == self.config:
             return False
         if (
             self._failed
@@ -45,7 +45,7 @@ class Watcher:
         ):
             return False
         try:
-            self.revision, self.roster = self._load()
+            self.revision, self.pipeline = self._load()
         except Exception as error:
             problem = (
                 f"cannot load the state's model or speakers, and goes on with the old: {error}"
@@ -61,28 +61,25 @@ class Watcher:
         self._metrics.model_current.set(self.problem is None)
         return self.problem is None
 
-    def _settings(self) -> tuple[float, bool]:
-        return self.config.least_confidence, self.config.svm_changes
-
-    def _load(self) -> tuple[int, Roster]:
+    def _load(self) -> tuple[int, Pipeline]:
         revision = self._state.revision()  # first, so that a change while loading is seen next time
-        roster = self._state.roster(*self._settings())
-        self._loaded_with = self._settings()
-        recogniser = roster.recogniser.id
+        pipeline = self._state.pipeline(self.config)
+        self._loaded_with = self.config
+        recogniser = pipeline.recogniser.id
         verifier = "on" if self._state.setup().verifier else "off"
-        self._metrics.speakers.set(len(roster.speakers))
+        self._metrics.speakers.set(len(pipeline.roster.speakers))
         self._metrics.model.info({"recogniser": recogniser, "verifier": verifier})
         log.info(
             "%d speakers enrolled; recogniser %s, verifier %s",
-            len(roster.speakers),
+            len(pipeline.roster.speakers),
             recogniser,
             verifier,
         )
-        return revision, roster
+        return revision, pipeline
 
 
-def _warm_up(roster: Roster) -> None:
+def _warm_up(pipeline: Pipeline) -> None:
     """Loads the compiled code, so that the first stream does not wait for it. Only speech reaches all of it."""
-    engine = Engine(roster)
+    engine = Engine(pipeline)
     engine.push(soundfile.read(bundled.CONVERSATION, 12 * RATE, dtype="float32")[0])
     engine.finish()
