@@ -154,7 +154,6 @@ class Streamspk:
     def index(self, *paths: PathLike, jobs: int | None = None) -> list[Hit]:
         """Indexes files and folders, and gives all their turns. If a file fails, raises once the rest are stored."""
         from streamspk.archive.indexing.batch import Options, index_paths
-        from streamspk.store.index_reads import named_turns
 
         least = self._config.least_confidence
         options = Options(jobs, config=self._config)
@@ -167,7 +166,8 @@ class Streamspk:
             raise StreamspkError(
                 f"{path}: {cause}" + (f"; {others} more failed too" if others else "")
             )
-        return [hit(row, turn) for row in rows for turn in named_turns(self._state.db, row, least)]
+        index = self._state.index()
+        return [hit(row, turn) for row in rows for turn in index.named_turns(row, least)]
 
     def search(
         self, name: str, least_confidence: float | None = None, path: str | None = None

@@ -1,11 +1,12 @@
 """A person overrules the name that is heard at some time of a recording."""
 
+from streamspk.archive.indexing.outline import around
 from streamspk.errors import StreamspkError
 from streamspk.names import checked_name, is_reserved
 from streamspk.state.directory import State
-from streamspk.store import index_corrections
-from streamspk.store.index_names import refresh_names, spellings
-from streamspk.store.index_reads import NamedTurn, Recording, named_turns
+from streamspk.state.index import Index, NamedTurn
+from streamspk.store.index import corrections, recordings
+from streamspk.store.index.rows import Recording
 from streamspk.store.speakers import find_speaker
 from streamspk.times import clock
 from streamspk.units import RATE
@@ -15,20 +16,21 @@ _ROUNDING = RATE // 100  # a start, as it is printed, must find its own turn and
 
 
 def _turns_at(
-    state: State, recording: Recording, at: int, whole_voice: bool, least: float
+    index: Index, recording: Recording, at: int, whole_voice: bool, least_confidence: float
 ) -> list[NamedTurn]:
+    """The turn at a time, or all the turns of its voice."""
+
     def distance(turn: NamedTurn) -> int:
         return max(turn.start - at - _ROUNDING, at + _ROUNDING + 1 - turn.end, 0)
 
-    turns = named_turns(state.db, recording, least)
-    nearest = min(turns, key=distance, default=None)
-    if nearest is None or distance(nearest) > _NEAR:
-        hint = (
-            f"; the nearest turn is {clock(nearest.start, 2)} to {clock(nearest.end, 2)}"
-            if nearest
-            else ""
-        )
-        raise StreamspkError(f"nobody speaks at {clock(at, 2)} in {recording.title}{hint}")
+    turns = index.named_turns(recording, least_confidence)
+    silence = f"nobody speaks at {clock(at, 2)} in {recording.title}"
+    if not turns:
+        raise StreamspkError(silence)
+    nearest = min(turns, key=distance)
+    if distance(nearest) > _NEAR:
+        span = f"{clock(nearest.start, 2)} to {clock(nearest.end, 2)}"
+        raise StreamspkError(f"{silence}; the nearest turn is {span}")
     return [turn for turn in turns if turn.voice == nearest.voice] if whole_voice else [nearest]
 
 
@@ -36,8 +38,9 @@ def stored_name(state: State, name: str) -> str | None:
     """The name as the state already spells it, if it does. None for "unknown"."""
     if is_reserved(name):
         return None
-    speaker = find_speaker(state.db, name)
-    return speaker.name if speaker else next(iter(spellings(state.db, name)), checked_name(name))
+    if speaker := find_speaker(state.db, name):
+        return speaker.name
+    return next(iter(corrections.spellings(state.db, name)), checked_name(name))
 
 
 def correct(
@@ -48,19 +51,24 @@ def correct(
     whole_voice: bool,
     least_confidence: float,
 ) -> list[NamedTurn]:
-    """Gives the turns as they were."""
-    refresh_names(state)
+    """Names the turn at a time, or its whole voice. Gives the turns as they were."""
+    index = state.index()
     with state.transaction() as db:
-        turns = _turns_at(state, recording, at, whole_voice, least_confidence)
-        index_corrections.correct(db, recording.id, turns, name)
+        turns = _turns_at(index, recording, at, whole_voice, least_confidence)
+        levels = recordings.outline(db, recording.id)
+        for turn in turns:
+            context = levels and around(levels, turn.start, turn.end)
+            corrections.add(db, recording.id, turn.voice_id, turn.start, turn.end, name, context)
     return turns
 
 
 def undo(state: State, recording: Recording, at: int, whole_voice: bool) -> int:
-    """Gives the number of turns that the model names again."""
+    """Withdraws corrections. Gives the number of turns that the model names again."""
+    index = state.index()
     with state.transaction() as db:
-        turns = [turn for turn in _turns_at(state, recording, at, whole_voice, 1) if turn.corrected]
+        turns = [turn for turn in _turns_at(index, recording, at, whole_voice, 1) if turn.corrected]
         if not turns:
             raise StreamspkError(f"nothing at {clock(at, 2)} in {recording.title} was corrected")
-        index_corrections.withdraw(db, turns)
+        for turn in turns:
+            corrections.withdraw(db, turn.voice_id, turn.start)
     return len(turns)

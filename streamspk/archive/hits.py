@@ -2,7 +2,8 @@
 
 import msgspec
 
-from streamspk.store.index_reads import NamedTurn, Recording
+from streamspk.state.index import NamedTurn
+from streamspk.store.index.rows import Recording
 from streamspk.times import rfc3339
 from streamspk.units import to_seconds
 
@@ -35,12 +36,3 @@ def hit(recording: Recording, turn: NamedTurn) -> Hit:
         bool(turn.corrected),
         bool(recording.outdated),
     )
-
-
-def json_line(record: object) -> str:
-    """One line, also for readers that end lines at Unicode's separators."""
-    line = msgspec.json.encode(record).decode()
-    if not line.isascii():
-        for separator in "\x85\u2028\u2029":
-            line = line.replace(separator, f"\\u{ord(separator):04x}")
-    return line + "\n"

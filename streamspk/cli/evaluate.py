@@ -140,7 +140,7 @@ def speakers(
 
 def _clips_of(state: State, model: Path | str) -> Sequence[Samples]:
     from streamspk.audio.clips import read_clips
-    from streamspk.store.clips import load_clips
+    from streamspk.state.clips import load_clips
 
     if isinstance(model, Path):
         return read_clips([model])

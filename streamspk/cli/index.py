@@ -24,8 +24,7 @@ from streamspk.cli.results import (
 )
 from streamspk.errors import StreamspkError
 from streamspk.state.directory import State
-from streamspk.store.index_names import refresh_names
-from streamspk.store.index_reads import Recording, recordings
+from streamspk.store.index.rows import Recording
 from streamspk.times import NamePattern
 
 if TYPE_CHECKING:
@@ -212,9 +211,8 @@ def export(
     opened, settings = open_state(state, config)
     with opened:
         wanted = chosen_filter(settings, least, path)
-        refresh_names(opened)
-        rows = list(filter(wanted.admits, recordings(opened.db, "status != 'passed over'")))
+        rows = list(filter(wanted.admits, opened.index().listed_recordings()))
         if path and not rows:
             raise StreamspkError(f"no recording's path fits '{path}'")
         Output(out, format_ or Format.rttm, wanted.least_confidence, copy_audio).write(opened, rows)
-        tell_limits(opened.db)
+        tell_limits(opened)

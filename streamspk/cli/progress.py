@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Self
 
 from streamspk.archive.indexing.batch import Summary
+from streamspk.archive.indexing.outcome import Outcome
 from streamspk.archive.indexing.work import Advance, Task
 from streamspk.cli.options import tell
 from streamspk.cli.results import counted
-from streamspk.store.index_files import Outcome
 from streamspk.times import clock
 from streamspk.units import RATE, to_samples
 

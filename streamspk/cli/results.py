@@ -1,6 +1,5 @@
 """What the commands that read the index share: their filters, and their notes on the index's condition."""
 
-import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated
@@ -11,7 +10,8 @@ from streamspk.archive.search.queries import Filter
 from streamspk.cli.options import tell
 from streamspk.config import Config
 from streamspk.errors import StreamspkError
-from streamspk.store.index_reads import ANY_TIME, HAS_TURNS, AirTimes
+from streamspk.state.directory import State
+from streamspk.store.index.rows import ANY_TIME, AirTimes
 from streamspk.times import parse_air_time
 
 LeastOption = Annotated[
@@ -64,12 +64,9 @@ def chosen_filter(
     return Filter(settings.least_confidence if least is None else least, path, times)
 
 
-def tell_limits(db: sqlite3.Connection, times: AirTimes = ANY_TIME) -> None:
+def tell_limits(state: State, times: AirTimes = ANY_TIME) -> None:
     """Says which recordings the results cannot do justice to."""
-    query = (
-        f"SELECT count(*), total(outdated), total(aired ISNULL) FROM recordings WHERE {HAS_TURNS}"
-    )
-    count, outdated, timeless = map(int, db.execute(query).fetchone())
+    count, outdated, timeless = state.index().coverage()
     if not count:
         tell("The index is empty: `streamspk index` fills it.")
     if outdated:
@@ -79,5 +76,6 @@ def tell_limits(db: sqlite3.Connection, times: AirTimes = ANY_TIME) -> None:
         )
     if timeless and times != ANY_TIME:
         tell(
-            f"Left out {counted(timeless, 'recording')} with no air time: `index --aired PATTERN` reads it from names."
+            f"Left out {counted(timeless, 'recording')} with no air time:"
+            " `index --aired PATTERN` reads it from names."
         )

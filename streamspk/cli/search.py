@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from streamspk.archive.hits import Hit, json_line
+from streamspk.archive.hits import Hit
 from streamspk.archive.search import queries as searches
 from streamspk.cli.options import (
     ConfigOption,
@@ -27,8 +27,7 @@ from streamspk.cli.results import (
     tell_limits,
     usage,
 )
-from streamspk.store.index_names import refresh_names
-from streamspk.store.index_reads import recordings
+from streamspk.jsonl import json_line
 from streamspk.store.speakers import find_speaker
 from streamspk.times import clock, local_time, parse_air_time, parse_clock, rfc3339
 from streamspk.units import to_samples, to_seconds
@@ -76,7 +75,7 @@ def search(
             _print_hits(searches.by_example(opened, like, wanted), as_json)
         elif voice is not None:
             _print_hits(searches.by_voice(opened, voice, wanted), as_json)
-        tell_limits(opened.db, wanted.times)
+        tell_limits(opened, wanted.times)
 
 
 def _print_hits(hits: Iterable[Hit], as_json: bool) -> None:
@@ -123,14 +122,10 @@ def list_recordings(
     """List what is indexed, and what went wrong with it."""
     opened, settings = open_state(state, config)
     with opened:
-        refresh_names(opened)
-        where = (
-            "status != 'passed over'"
-            + " AND (status IN ('failed', 'partial') OR outdated)" * problems
-        )
-        rows = list(
-            filter(chosen_filter(settings, None, path).admits, recordings(opened.db, where))
-        )
+        wanted = chosen_filter(settings, None, path)
+        rows = list(filter(wanted.admits, opened.index().listed_recordings()))
+    if problems:
+        rows = [row for row in rows if row.status in ("failed", "partial") or row.outdated]
     if as_json:
         for row in rows:
             record = {

@@ -117,9 +117,8 @@ def _cohort(state: State, folder: Path | None) -> Iterator[list[Samples]] | None
 
 def _report(state: State) -> None:
     print(f"Speakers derived from their stored audio: {len(list_speakers(state.db))}.")
-    if count := state.db.execute(
-        "SELECT count(*) FROM recordings WHERE outdated AND path NOTNULL"
-    ).fetchone()[0]:
+    if count := state.index().count_outdated_files():
         print(
-            f"Indexed recordings now out of date: {count}. They stay searchable; the next `index` redoes them."
+            f"Indexed recordings now out of date: {count}."
+            " They stay searchable; the next `index` redoes them."
         )

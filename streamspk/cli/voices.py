@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamspk.archive.hits import json_line
 from streamspk.cli.options import ConfigOption, JsonOption, StateOption, open_state, printable, tell
 from streamspk.cli.results import chosen_filter, counted, tell_limits
 from streamspk.cli.speakers import describe_enrollment, warn_of_double
+from streamspk.jsonl import json_line
 from streamspk.names import checked_name
-from streamspk.store.index_reads import group_members
 from streamspk.times import clock
 from streamspk.units import RATE, to_seconds
 
@@ -62,7 +61,7 @@ def list_(
             tell("No unnamed voice was found in two recordings.")
         elif len(groups) > top:
             tell(f"These are the first {top} of {len(groups):,}; --top shows more.")
-        tell_limits(opened.db)
+        tell_limits(opened)
 
 
 def _write_clip(path: Path, excerpt: Excerpt) -> Path:
@@ -94,7 +93,7 @@ def _as_text(group: Recurring, samples: list[tuple[Excerpt, Path | None]]) -> st
 
 
 def _as_json(group: Recurring, samples: list[tuple[Excerpt, Path | None]]) -> str:
-    from streamspk.store.index_files import as_text
+    from streamspk.store.index.rows import as_text
 
     places = [
         {
@@ -141,7 +140,7 @@ def name_(
 
     opened, settings = open_state(state, config)
     with opened:
-        group = Recurring(voice, group_members(opened.db, voice))
+        group = Recurring(voice, opened.index().group_members(voice))
         report = enroll(opened, checked_name(name), enrollment_clips(opened, group), force=force)
         print(printable(describe_enrollment(report)))
         for row in totals(opened, chosen_filter(settings, None), report.name):

@@ -50,6 +50,24 @@ def posteriors_of(llrs: Floats) -> tuple[Floats, Floats]:
     return posteriors, np.asarray(stranger / total, np.float32)
 
 
+def reweigh(
+    posteriors: NDArray[np.float64],
+    stranger: NDArray[np.float64],
+    old_odds: NDArray[np.float64],
+    odds: float,
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """What `posteriors_of` would give under new prior odds, from what it gave under the old.
+
+    `posteriors` is (n, candidates), best first. The scores are not needed: of the stranger's two
+    terms, one goes with 1 / odds and the other with odds.
+    """
+    lookalikes = np.maximum(1 - stranger - posteriors[:, 0], 0) * LOOKALIKES
+    prior = np.maximum(stranger - lookalikes * old_odds, 0)
+    weight = prior * old_odds / odds + lookalikes * odds
+    total = weight + 1 - stranger
+    return posteriors / total[:, None], weight / total
+
+
 class Roster:
     """Matches voices with the enrolled speakers, live or years later from stored voiceprints."""
 

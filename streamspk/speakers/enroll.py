@@ -14,10 +14,10 @@ from streamspk.names import checked_name
 from streamspk.scoring.roster import Roster
 from streamspk.scoring.voiceprint import Voiceprint
 from streamspk.speakers.cleaning import clean_clips
+from streamspk.state.clips import as_stored, load_clips, to_flac
 from streamspk.state.directory import State
-from streamspk.store.clips import add_clips, as_stored, clip_ids, load_clips, to_flac
-from streamspk.store.index_names import refresh_names
-from streamspk.store.speakers import Speaker, find_speaker, get_speaker
+from streamspk.store.clips import add_clips, clip_ids, delete_clips, source_digests
+from streamspk.store.speakers import Speaker, find_speaker, get_speaker, insert_speaker, put_profile
 from streamspk.tuning import MIN_ENROLL_S
 from streamspk.units import RATE
 
@@ -61,8 +61,7 @@ def add_speaker(
     name = checked_name(name)
     recogniser = state.recogniser()
     speaker = None if anew else find_speaker(state.db, name)
-    query = "SELECT digest FROM clip_sources WHERE speaker_id = ?"
-    seen = {digest for (digest,) in state.db.execute(query, (speaker and speaker.id,))}
+    seen = source_digests(state.db, speaker.id) if speaker else set()
     fresh, digests = _unheard(clips, seen)
     if speaker and clips and not fresh:
         return EnrollmentReport(speaker.name, False, 0, 0, 0, speaker.samples / RATE, len(clips))
@@ -84,36 +83,30 @@ def add_speaker(
 
     with state.transaction() as db:
         now = find_speaker(db, name)
-        speaker_id = (
-            now.id
-            if now
-            else db.execute("INSERT INTO speakers VALUES (NULL, ?, '', x'')", (name,)).lastrowid
-        )
-        assert speaker_id is not None
+        speaker_id = now.id if now else insert_speaker(db, name)
         if anew:
-            db.execute("DELETE FROM clips WHERE speaker_id = ?", (speaker_id,))
-            db.execute("DELETE FROM clip_sources WHERE speaker_id = ?", (speaker_id,))
-        # If another command has changed the clips meanwhile, `State.pipeline` derives the profile again.
+            delete_clips(db, speaker_id)
+        # If another command has changed the clips meanwhile, `State.pipeline` derives it again.
         derived_by = recogniser.id if clip_ids(db, speaker_id) == list(earlier) else ""
-        db.execute(
-            "UPDATE speakers SET recogniser = ?, profile = ? WHERE id = ?",
-            (derived_by, profile, speaker_id),
-        )
-        add_clips(db, speaker_id, flacs)
-        db.executemany(
-            "INSERT OR IGNORE INTO clip_sources VALUES (?, ?)", [(speaker_id, d) for d in digests]
-        )
+        put_profile(db, speaker_id, derived_by, profile)
+        add_clips(db, speaker_id, flacs, digests)
         state.raise_revision()
         stored = get_speaker(db, name)
-    amounts = cleaned.kept_s, cleaned.non_speech_s, cleaned.other_voices_s, stored.samples / RATE
     return EnrollmentReport(
-        stored.name, now is None, *amounts, len(clips) - len(fresh), probe=probe
+        name=stored.name,
+        is_new=now is None,
+        kept_s=cleaned.kept_s,
+        non_speech_s=cleaned.non_speech_s,
+        other_voices_s=cleaned.other_voices_s,
+        total_s=stored.samples / RATE,
+        repeated_clips=len(clips) - len(fresh),
+        probe=probe,
     )
 
 
 def conclude(state: State, reports: Sequence[EnrollmentReport]) -> list[EnrollmentReport]:
     """Names the new speakers in the index, and notes who sounds like someone enrolled under another name."""
-    refresh_names(state)
+    state.update_index()
     roster = state.pipeline().roster
     return [replace(report, sounds_like=_double(roster, report), probe=None) for report in reports]
 

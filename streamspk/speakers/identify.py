@@ -14,8 +14,8 @@ from streamspk.model.recogniser import Recogniser
 from streamspk.scoring.decision import CANDIDATES, Match, Naming, VoiceMatch
 from streamspk.scoring.roster import Enrolled, posteriors_of
 from streamspk.speakers.cleaning import clean_clips
+from streamspk.state.clips import load_clips
 from streamspk.state.directory import State
-from streamspk.store.clips import load_clips
 from streamspk.store.speakers import Speaker, get_speaker, list_speakers
 
 

@@ -15,11 +15,10 @@ from streamspk.model.background import Model, load_model
 from streamspk.model.calibrate import calibrate_verifier
 from streamspk.model.recogniser import Recogniser
 from streamspk.state import profiles
+from streamspk.state.clips import load_clips
 from streamspk.state.directory import State
 from streamspk.store import setup
-from streamspk.store.clips import load_clips
 from streamspk.store.database import file_mode
-from streamspk.store.index_names import refresh_names
 from streamspk.store.setup import Setup
 from streamspk.store.speakers import list_speakers
 
@@ -87,7 +86,7 @@ def _switch(
             now = state.setup()
             for name in filter(None, {file, was.model, was.verifier} - {now.model, now.verifier}):
                 (state.path / name).unlink(missing_ok=True)
-    refresh_names(state)
+    state.update_index()
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from streamspk.config import Config
+from streamspk.state.index import Index
 from streamspk.store import database, setup
+from streamspk.store.index import recordings, voices
 from streamspk.store.setup import Setup
 
 if TYPE_CHECKING:
@@ -80,6 +82,34 @@ class State:
             self._loaded = now, Recogniser(self.model(), self.verifier(), calibration)
         return self._loaded[1]
 
+    def index(self) -> Index:
+        """The index, with its names brought up to date. It is the only way to read them."""
+        self.update_index()
+        return Index(self.db)
+
+    def update_index(self) -> None:
+        """Matches again the voices that are older than a change of speakers, model or verifier.
+
+        A command that made the change calls it only so that the next reader need not wait. What an
+        interruption leaves is done by the next call. With nothing to do, it loads no model.
+        """
+        while voices.has_stale(self.db, revision := self.revision()):
+            from streamspk.state.matching import match_stale_voices
+
+            pipeline = self.pipeline()
+            self.index_recogniser()
+            match_stale_voices(self.db, pipeline, revision)
+
+    def index_recogniser(self) -> Recogniser:
+        """The recogniser, for work on the index: files that another made are flagged out of date.
+
+        A release with a new built-in model raises no revision, so only loading the model shows it.
+        """
+        recogniser = self.recogniser()
+        with self.transaction() as db:
+            recordings.mark_outdated_files(db, recogniser.id)
+        return recogniser
+
     def pipeline(self, config: Config = Config()) -> Pipeline:  # noqa: B008 (it is immutable)
         """The recogniser and the enrolled speakers, to be run with these settings."""
         from streamspk.diarization.pipeline import Pipeline
@@ -89,7 +119,7 @@ class State:
             profiles.derive_again(self.db, recogniser)
         if config.svm_changes and speakers:
             from streamspk.baselines.svm_changes import SvmPipeline
-            from streamspk.store.clips import load_clips
+            from streamspk.state.clips import load_clips
 
             clips = (list(load_clips(self.db, speaker.id).values()) for speaker in speakers)
             return SvmPipeline(recogniser, speakers, config.least_confidence, clips)

@@ -1,132 +1,132 @@
-"""Matches stored voices again after a change of speakers, at full cost only where the change can matter."""
+"""Matches the index's voices with the enrolled speakers: when they are stored, and after a change.
 
-import json
+After a change of speakers, only the voices that it can concern are scored again. The others are
+reweighed for the new number of speakers.
+"""
+
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
 
 from streamspk.diarization.pipeline import Pipeline
+from streamspk.model.recogniser import Recogniser
+from streamspk.scoring.roster import Matches, prior_odds, reweigh
 from streamspk.scoring.voiceprint import Voiceprint
-from streamspk.state.directory import State
-from streamspk.store.index import prior_odds, store_matches
-from streamspk.tuning import LOOKALIKES
+from streamspk.store import setup, speakers
+from streamspk.store.database import transaction
+from streamspk.store.index import recordings, voiceprints, voices
 
 _BATCH = 5_000  # voices in one transaction: the daemon waits for the write lock meanwhile
 _IN_CACHE = 128  # whole voiceprints that are matched together
-_MIN_BRIEF_LLR = -4.0  # below it, the whole voiceprint does not make a speaker likely either
+_MIN_EMBEDDINGS_LLR = -4.0  # below it, the whole voiceprint does not make a speaker likely either
 _MIN_POSTERIOR = 0.001
 
-_HAS_CHANGED = " OR ".join(
-    f"{posterior} > {_MIN_POSTERIOR} AND (SELECT revision FROM profile_changes"
-    f" WHERE speaker_id = v.{who}) >= v.revision"
-    for who, posterior in [
-        ("speaker_id", "posterior"),
-        ("second_id", "second_posterior"),
-        ("third_id", "third_posterior"),
-    ]
-)
-_BEHIND = f"""
-SELECT id, recording_id, revision, recogniser = :recogniser, {_HAS_CHANGED}
-FROM voices v LEFT JOIN voiceprints ON voice_id = id WHERE revision < :revision LIMIT :batch
-"""
-# Bayes' rule for new prior odds, which fall as more people are enrolled. See `posteriors_of` for the stranger's terms.
-_RIVALS = f"max(1 - stranger - posterior, 0) * {LOOKALIKES}"
-_STRANGER = f"(max(stranger - {_RIVALS} * odds, 0) * odds / :odds + {_RIVALS} * :odds)"
-_TOTAL = f"({_STRANGER} + 1 - stranger)"
-_REWEIGH = f"""
-UPDATE voices SET posterior = posterior / {_TOTAL}, second_posterior = second_posterior / {_TOTAL},
-    third_posterior = third_posterior / {_TOTAL}, stranger = {_STRANGER} / {_TOTAL},
-    odds = :odds, revision = :revision
-WHERE id IN (SELECT value FROM json_each(:ids))
-"""
+
+def put_voices(
+    db: sqlite3.Connection,
+    recording_id: int,
+    by_number: Mapping[int, Voiceprint],
+    pipeline: Pipeline,
+    revision: int,
+) -> None:
+    """Adds or replaces the voiceprints of a recording's voices, and matches them.
+
+    `revision` is the state's, read before `pipeline` was built. If it is behind, they are matched
+    again later. The caller holds the transaction.
+    """
+    if not by_number:
+        return
+    ids = [voices.voice_id(db, recording_id, number) for number in by_number]
+    stacked = Voiceprint.stack(pipeline.recogniser.layout, by_number.values())
+    vectors = {voice: row.to_bytes() for voice, row in zip(ids, stacked, strict=True)}
+    voiceprints.put(db, pipeline.recogniser.id, vectors)
+    _store_matches(db, ids, pipeline.roster.match(stacked), _odds(pipeline), revision)
 
 
-def match_batch(state: State, pipeline: Pipeline, revision: int) -> bool:
+def load_voiceprints(
+    db: sqlite3.Connection,
+    recogniser: Recogniser,
+    voice_ids: Sequence[int] | None = None,
+    batch_size: int = 1_000,
+) -> Iterator[tuple[list[int], Voiceprint]]:
+    """Batches of voices' ids and voiceprints: all that a recogniser made, or some of them."""
+    for batch in voiceprints.batches(db, recogniser.id, voice_ids, batch_size):
+        yield list(batch), Voiceprint.from_bytes(recogniser.layout, list(batch.values()))
+
+
+def match_stale_voices(db: sqlite3.Connection, pipeline: Pipeline, revision: int) -> None:
+    """Brings all voices up to `revision`, in short transactions. It stops if the state moves on."""
+    while _match_batch(db, pipeline, revision):
+        pass
+
+
+def _match_batch(db: sqlite3.Connection, pipeline: Pipeline, revision: int) -> bool:
     """Brings some voices up to `revision`. Says whether to go on with this pipeline."""
-    db = state.db
-    odds = prior_odds(pipeline)
-    rows = db.execute(
-        _BEHIND, {"recogniser": pipeline.recogniser.id, "revision": revision, "batch": _BATCH}
-    ).fetchall()
-    # Before the transaction, so that the daemon can write between two batches.
-    others = [
-        voice_id
-        for voice_id, _, _, is_current, has_changed in rows
-        if is_current and not has_changed
-    ]
-    concerned = {
-        voice_id for voice_id, _, _, is_current, has_changed in rows if is_current and has_changed
-    }
-    concerned |= _near_new_profiles(
-        db, pipeline, others, since=min((row[2] for row in rows), default=revision)
-    )
-    query = "SELECT voice_id, vector FROM voiceprints WHERE voice_id IN (SELECT value FROM json_each(?))"
-    cursor = db.execute(query, (json.dumps(sorted(concerned)),))
-    matches = []
-    while found := cursor.fetchmany(_IN_CACHE):
-        ids, blobs = zip(*found, strict=True)
-        matches.append(
-            (ids, pipeline.roster.match(Voiceprint.from_bytes(pipeline.recogniser.layout, blobs)))
-        )
-    with state.transaction():
-        if state.revision() != revision:
+    recogniser = pipeline.recogniser
+    stale = voices.stale(db, revision, recogniser.id, _MIN_POSTERIOR, _BATCH)
+    comparable = [voice for voice in stale if voice.is_comparable]
+
+    # Scored before the transaction, so that the daemon can write between two batches.
+    concerned = {voice.id for voice in comparable if voice.has_changed_candidate}
+    others = [voice.id for voice in comparable if not voice.has_changed_candidate]
+    since = min((voice.revision for voice in stale), default=revision)
+    concerned |= _near_new_profiles(db, pipeline, others, since)
+    batches = load_voiceprints(db, recogniser, sorted(concerned), _IN_CACHE)
+    matched = [(ids, pipeline.roster.match(batch)) for ids, batch in batches]
+
+    odds = _odds(pipeline)
+    with transaction(db):
+        if setup.revision(db) != revision:
             return False
-        for ids, match in matches:
-            store_matches(db, ids, match, odds, revision)
-        rest = json.dumps([voice_id for voice_id in others if voice_id not in concerned])
-        db.execute(_REWEIGH, {"odds": odds, "revision": revision, "ids": rest})
+        for ids, matches in matched:
+            _store_matches(db, ids, matches, odds, revision)
+        _reweigh(db, [voice for voice in others if voice not in concerned], odds, revision)
         # Voiceprints of another recogniser cannot be compared: they keep the names that they had.
-        db.executemany(
-            "UPDATE voices SET revision = ? WHERE id = ?",
-            [(revision, r[0]) for r in rows if not r[3]],
-        )
+        voices.set_revision(db, [voice.id for voice in stale if not voice.is_comparable], revision)
         outdated = {
-            recording: not is_current
-            for _, recording, _, is_current, _ in rows
-            if is_current is not None
+            voice.recording_id: not voice.is_comparable
+            for voice in stale
+            if voice.is_comparable is not None
         }
-        db.executemany(
-            "UPDATE recordings SET outdated = ?2 WHERE id = ?1 AND path ISNULL", outdated.items()
-        )
-    return len(rows) == _BATCH
+        recordings.mark_outdated_runs(db, outdated)
+    return len(stale) == _BATCH
 
 
-def _beginnings(db: sqlite3.Connection, ids: Sequence[int], size: int) -> dict[int, bytes]:
-    """The first bytes of voiceprints. A query would read all of each from the disk."""
-    found = {}
-    db.execute("SAVEPOINT reading")  # one read lock for all of them
-    try:
-        for voice_id in ids:
-            try:
-                with db.blobopen("voiceprints", "vector", voice_id, readonly=True) as blob:
-                    found[voice_id] = blob.read(size)
-            except sqlite3.OperationalError:
-                # No fault, if another command has just erased it.
-                if db.execute(
-                    "SELECT 1 FROM voiceprints WHERE voice_id = ?", (voice_id,)
-                ).fetchone():
-                    raise
-    finally:
-        db.execute("RELEASE reading")
-    return found
+def _odds(pipeline: Pipeline) -> float:
+    return prior_odds(len(pipeline.roster.speakers))
+
+
+def _store_matches(
+    db: sqlite3.Connection, ids: Sequence[int], matches: Matches, odds: float, revision: int
+) -> None:
+    voices.set_candidates(db, ids, matches.speaker_ids.tolist())
+    posteriors = matches.posteriors.tolist()
+    voices.set_posteriors(db, ids, posteriors, matches.stranger.tolist(), odds, revision)
+
+
+def _reweigh(db: sqlite3.Connection, ids: Sequence[int], odds: float, revision: int) -> None:
+    """Brings voices' posteriors to new prior odds, without reading their voiceprints."""
+    rows = voices.posteriors(db, ids)
+    if not rows:
+        return
+    found, *candidates, stranger, old_odds = np.array(rows, np.float64).T
+    posteriors, stranger = reweigh(np.stack(candidates, axis=1), stranger, old_odds, odds)
+    found_ids = found.astype(np.int64).tolist()
+    voices.set_posteriors(db, found_ids, posteriors.tolist(), stranger.tolist(), odds, revision)
 
 
 def _near_new_profiles(
     db: sqlite3.Connection, pipeline: Pipeline, ids: Sequence[int], since: int
 ) -> set[int]:
-    """The voices that a look at their voiceprints' short part does not rule out as a changed speaker's."""
-    recogniser = pipeline.recogniser
-    changed = {
-        row[0]
-        for row in db.execute(
-            "SELECT speaker_id FROM profile_changes WHERE revision >= ?", (since,)
-        )
-    }
+    """The voices whose embeddings alone do not rule out a new or changed speaker."""
+    layout = pipeline.recogniser.layout
+    changed = speakers.changed_since(db, since)
     profiles = [speaker.profile for speaker in pipeline.roster.speakers if speaker.id in changed]
-    if not profiles or not (found := _beginnings(db, ids, recogniser.layout.embeddings_bytes)):
+    found = voiceprints.beginnings(db, ids, layout.embeddings_bytes) if profiles else {}
+    if not found:
         return set()
-    sides = Voiceprint.stack(recogniser.layout, (side for profile in profiles for side in profile))
-    voices = Voiceprint.from_bytes(recogniser.layout, list(found.values()))
-    best = recogniser.across_embeddings(voices, sides).max(axis=1)
-    return {
-        voice_id for voice_id, llr in zip(found, best.tolist(), strict=True) if llr > _MIN_BRIEF_LLR
-    }
+    sides = Voiceprint.stack(layout, (side for profile in profiles for side in profile))
+    embeddings = Voiceprint.from_bytes(layout, list(found.values()))
+    best = pipeline.recogniser.across_embeddings(embeddings, sides).max(axis=1).tolist()
+    return {voice for voice, llr in zip(found, best, strict=True) if llr > _MIN_EMBEDDINGS_LLR}

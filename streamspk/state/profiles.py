@@ -9,8 +9,9 @@ from streamspk.model.profile import derive_profile
 from streamspk.model.recogniser import Recogniser
 from streamspk.scoring.roster import Enrolled
 from streamspk.scoring.voiceprint import Profile
+from streamspk.state.clips import load_clips
 from streamspk.store import setup
-from streamspk.store.clips import clip_ids, load_clips
+from streamspk.store.clips import clip_ids
 from streamspk.store.database import transaction
 from streamspk.store.speakers import put_profile, stored_profiles
 

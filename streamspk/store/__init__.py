@@ -1,1 +1,1 @@
-"""The state directory: speakers, the index of turns, and the event journal."""
+"""All the SQL: the speakers, the index and the journal, as plain rows and bytes."""

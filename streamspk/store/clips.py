@@ -1,49 +1,47 @@
-"""Enrollment audio in the database."""
+"""The tables `clips` and `clip_sources`: enrollment audio, and digests of it as it was given."""
 
-import io
 import sqlite3
 from collections.abc import Iterable
-
-import numpy as np
-import soundfile
-
-from streamspk.arrays import Samples
-from streamspk.units import RATE
-
-_FULL_SCALE = 32767
+from typing import NamedTuple
 
 
-def as_stored(clip: Samples) -> Samples:
-    """What `load_clips` will return: 16 bits at full scale, so that a quiet clip loses nothing."""
-    peak = max(float(np.abs(clip).max(initial=0)), 1e-9)
-    return np.asarray(np.rint(clip * (_FULL_SCALE / peak)) / 32768, np.float32)
+class StoredClip(NamedTuple):
+    """A clip's length, and its FLAC file."""
 
-
-def to_flac(stored: Samples) -> tuple[int, bytes]:
-    """The length in samples, and the file."""
-    out = io.BytesIO()
-    soundfile.write(
-        out, (stored * 32768).astype(np.int16), RATE, format="FLAC", compression_level=0.2
-    )
-    return len(stored), out.getvalue()
+    samples: int
+    flac: bytes
 
 
 def clip_ids(db: sqlite3.Connection, speaker_id: int) -> list[int]:
-    """Ids are never used again, so equal lists mean the same audio."""
-    return sorted(
-        number
-        for (number,) in db.execute("SELECT id FROM clips WHERE speaker_id = ?", (speaker_id,))
-    )
+    """A speaker's clips' ids. None is ever used again, so equal lists mean the same audio."""
+    rows = db.execute("SELECT id FROM clips WHERE speaker_id = ?", (speaker_id,))
+    return sorted(clip_id for (clip_id,) in rows)
 
 
-def load_clips(db: sqlite3.Connection, speaker_id: int) -> dict[int, Samples]:
-    """By id, oldest first."""
-    rows = sorted(db.execute("SELECT id, flac FROM clips WHERE speaker_id = ?", (speaker_id,)))
-    return {number: soundfile.read(io.BytesIO(flac), dtype="float32")[0] for number, flac in rows}
+def read_flacs(db: sqlite3.Connection, speaker_id: int) -> dict[int, bytes]:
+    """A speaker's clips by id, oldest first."""
+    rows = db.execute("SELECT id, flac FROM clips WHERE speaker_id = ?", (speaker_id,))
+    return dict(sorted(rows))
 
 
-def add_clips(db: sqlite3.Connection, speaker_id: int, flacs: Iterable[tuple[int, bytes]]) -> None:
+def source_digests(db: sqlite3.Connection, speaker_id: int) -> set[bytes]:
+    rows = db.execute("SELECT digest FROM clip_sources WHERE speaker_id = ?", (speaker_id,))
+    return {digest for (digest,) in rows}
+
+
+def add_clips(
+    db: sqlite3.Connection, speaker_id: int, clips: Iterable[StoredClip], digests: Iterable[bytes]
+) -> None:
     db.executemany(
         "INSERT INTO clips (speaker_id, samples, flac) VALUES (?, ?, ?)",
-        [(speaker_id, *f) for f in flacs],
+        [(speaker_id, clip.samples, clip.flac) for clip in clips],
     )
+    db.executemany(
+        "INSERT OR IGNORE INTO clip_sources VALUES (?, ?)",
+        [(speaker_id, digest) for digest in digests],
+    )
+
+
+def delete_clips(db: sqlite3.Connection, speaker_id: int) -> None:
+    db.execute("DELETE FROM clips WHERE speaker_id = ?", (speaker_id,))
+    db.execute("DELETE FROM clip_sources WHERE speaker_id = ?", (speaker_id,))

@@ -1,10 +1,13 @@
-"""The state's directory and SQLite connection: permissions, transactions and erasure."""
+"""The state's directory and SQLite connection: permissions, transactions and erasure.
+
+The store uses no SQL that is newer than SQLite 3.34, which is RHEL 9's.
+"""
 
 import fcntl
 import os
 import sqlite3
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,7 +20,10 @@ _SHARED = stat.S_ISGID | stat.S_IWGRP
 
 
 def file_mode(directory: Path) -> int:
-    """Voiceprints are biometric data: only a setgid, group-writable state shares its files, and only with its group."""
+    """The permissions of a state's files.
+
+    Voiceprints are biometric data: only a setgid, group-writable state shares them, with its group.
+    """
     return 0o660 if directory.stat().st_mode & _SHARED == _SHARED else 0o600
 
 
@@ -47,15 +53,15 @@ def _locked(directory: Path) -> Iterator[None]:
 
 
 def _create(directory: Path) -> None:
+    """Makes an empty, private database file, if there is none."""
     if (directory / FILE).exists():
         return
     mode = file_mode(directory)
     if mode == 0o600 and directory.stat().st_uid == os.geteuid() and not any(directory.iterdir()):
         directory.chmod(0o700)
     (directory / FILE).touch(mode)
-    (directory / FILE).chmod(
-        mode
-    )  # whatever the umask; SQLite gives its -wal and -shm files the same mode
+    # Whatever the umask. SQLite gives its -wal and -shm files the same mode.
+    (directory / FILE).chmod(mode)
 
 
 def _open(path: Path) -> sqlite3.Connection:
@@ -77,7 +83,7 @@ def _open(path: Path) -> sqlite3.Connection:
 
 @contextmanager
 def transaction(db: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
-    """Takes the write lock at once, and commits or rolls back. Inside another transaction it joins that one."""
+    """Takes the write lock at once, and commits or rolls back. Inside another, it joins that."""
     if db.in_transaction:
         yield db
         return
@@ -92,8 +98,52 @@ def transaction(db: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
 
 def erase_deleted(db: sqlite3.Connection) -> None:
     """Leaves no byte of any deleted row in the database file or its log."""
-    # `secure_delete` is not enough: it misses the copies that rebalancing a B-tree leaves in a page's free space.
+    # `secure_delete` misses the copies that rebalancing a B-tree leaves in a page's free space.
     db.execute("VACUUM")
     busy, *_ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
     if busy:
         raise sqlite3.OperationalError("another process keeps reading it")
+
+
+@contextmanager
+def snapshot(db: sqlite3.Connection) -> Iterator[None]:
+    """Lets all reads in the block see the same database, under one read lock."""
+    db.execute("SAVEPOINT reading")
+    try:
+        yield
+    finally:
+        db.execute("RELEASE reading")
+
+
+@contextmanager
+def without_flushing(db: sqlite3.Connection) -> Iterator[None]:
+    """Commits do not wait for the disk. A power cut may lose the last ones, but damages nothing."""
+    db.execute("PRAGMA synchronous = NORMAL")
+    try:
+        yield
+    finally:
+        db.execute("PRAGMA synchronous = FULL")
+
+
+def insert(db: sqlite3.Connection, query: str, values: Sequence[object]) -> int:
+    """Inserts one row, and gives its id."""
+    row_id = db.execute(query, values).lastrowid
+    assert row_id is not None
+    return row_id
+
+
+def set_lock_wait(db: sqlite3.Connection, seconds: float) -> None:
+    """Sets how long this connection waits for another's write lock."""
+    db.execute(f"PRAGMA busy_timeout = {round(1000 * seconds)}")
+
+
+def is_busy(error: sqlite3.Error) -> bool:
+    """Whether the error only means that another process has the write lock."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+
+def size_bytes(db: sqlite3.Connection) -> int:
+    """The database's size, without its log."""
+    (pages,) = db.execute("PRAGMA page_count").fetchone()
+    (page_bytes,) = db.execute("PRAGMA page_size").fetchone()
+    return int(pages * page_bytes)

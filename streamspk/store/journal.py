@@ -11,7 +11,7 @@ _PRUNE_ROWS = 2_000  # a few milliseconds, so that live streams do not notice
 
 
 class Mentions(msgspec.Struct, frozen=True, array_like=True):
-    """The ids behind an event's `speaker` and `candidates`, and the voice whose label replaces a removed name."""
+    """The ids behind an event's names, and the voice whose label replaces a removed name."""
 
     voice: int
     speaker_id: int | None
@@ -30,7 +30,7 @@ def oldest_seq(db: sqlite3.Connection) -> int:
 
 
 def append(db: sqlite3.Connection, event: events.Event, mentions: Mentions | None = None) -> bytes:
-    """Stores an event inside the caller's transaction, and returns the JSON to publish once that is committed."""
+    """Stores an event in the caller's transaction. Gives the JSON to publish after the commit."""
     body = events.encode(event)
     ids = mentions and msgspec.json.encode(mentions).decode()
     db.execute(
@@ -47,54 +47,38 @@ def read(db: sqlite3.Connection, from_seq: int, limit: int) -> Sequence[tuple[in
 
 
 def prune(db: sqlite3.Connection, before: float) -> None:
-    """Deletes a batch of the events stored before a Unix time, and the ended runs. The index is not touched."""
+    """Deletes a batch of the events stored before a Unix time, and the runs ended before it."""
     # Only ever a prefix, even if the clock has jumped: replay must have no holes.
-    head = db.execute(
-        "SELECT seq, stored FROM events ORDER BY seq LIMIT ?", (_PRUNE_ROWS,)
-    ).fetchall()
+    query = "SELECT seq, stored FROM events ORDER BY seq LIMIT ?"
+    head = dict(db.execute(query, (_PRUNE_ROWS,)))
     if head:
-        first_kept = next((seq for seq, stored in head if stored >= before), head[-1][0] + 1)
+        kept = (seq for seq, stored in head.items() if stored >= before)
+        first_kept = next(kept, max(head) + 1)
         db.execute("DELETE FROM events WHERE seq < ?", (first_kept,))
         db.execute("DELETE FROM runs WHERE ended IS NOT NULL AND updated < ?", (before,))
 
 
 def has_expired(db: sqlite3.Connection, before: float) -> bool:
+    """Whether the oldest event was stored before a Unix time."""
     row = db.execute("SELECT stored FROM events ORDER BY seq LIMIT 1").fetchone()
     return row is not None and row[0] < before
 
 
-def scrub(db: sqlite3.Connection, speaker_id: int) -> int:
-    """Takes a speaker out of every event, under any name they have had. Returns how many events named them."""
-    # The text match is only a quick sieve.
-    rows = db.execute(
-        "SELECT seq, mentions FROM events WHERE instr(mentions, ?)", (str(speaker_id),)
-    )
-    decoded = ((seq, msgspec.json.decode(text, type=Mentions)) for seq, text in rows)
-    found = [
-        (seq, ids) for seq, ids in decoded if speaker_id in (ids.speaker_id, *ids.candidate_ids)
-    ]
-    for seq, ids in found:
-        ((_, body),) = read(db, seq, 1)
-        event, ids = _without(events.decode(body), ids, speaker_id)
-        texts = events.encode(event).decode(), msgspec.json.encode(ids).decode()
-        db.execute("UPDATE events SET body = ?, mentions = ? WHERE seq = ?", (*texts, seq))
-    return len(found)
+def mentioning(db: sqlite3.Connection, speaker_id: int) -> dict[int, Mentions]:
+    """The events that name a speaker, even as a candidate, by `seq`."""
+    query = "SELECT seq, mentions FROM events WHERE instr(mentions, ?)"  # only a quick sieve
+    found = {}
+    for seq, text in db.execute(query, (str(speaker_id),)):
+        mentions = msgspec.json.decode(text, type=Mentions)
+        if speaker_id in (mentions.speaker_id, *mentions.candidate_ids):
+            found[seq] = mentions
+    return found
 
 
-def _without(event: events.Event, ids: Mentions, speaker_id: int) -> tuple[events.Event, Mentions]:
-    from streamspk.names import label
-
-    assert isinstance(event, events.Identity | events.Turn)
-    others = {
-        i: c for i, c in zip(ids.candidate_ids, event.candidates, strict=True) if i != speaker_id
-    }
-    speaker, kept_id = (
-        (None, None) if ids.speaker_id == speaker_id else (event.speaker, ids.speaker_id)
-    )
-    scrubbed = msgspec.structs.replace(
-        event, speaker=speaker, label=label(speaker, ids.voice), candidates=tuple(others.values())
-    )
-    return scrubbed, Mentions(ids.voice, kept_id, tuple(others))
+def rewrite(db: sqlite3.Connection, seq: int, body: bytes, mentions: Mentions) -> None:
+    """Replaces a stored event's JSON."""
+    row = (body.decode(), msgspec.json.encode(mentions).decode(), seq)
+    db.execute("UPDATE events SET body = ?, mentions = ? WHERE seq = ?", row)
 
 
 def save_run(
@@ -107,10 +91,8 @@ def save_run(
 
 def open_runs(db: sqlite3.Connection) -> list[str]:
     """The checkpoints of the runs that had not ended when the daemon last stopped."""
-    return [
-        checkpoint
-        for (checkpoint,) in db.execute("SELECT checkpoint FROM runs WHERE ended IS NULL")
-    ]
+    rows = db.execute("SELECT checkpoint FROM runs WHERE ended IS NULL")
+    return [checkpoint for (checkpoint,) in rows]
 
 
 def ended_run(db: sqlite3.Connection, run: str) -> str | None:

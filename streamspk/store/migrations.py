@@ -19,7 +19,8 @@ def pending(db: sqlite3.Connection) -> list[tuple[str, ...]]:
     (version,) = db.execute("PRAGMA user_version").fetchone()
     if version > len(MIGRATIONS):
         raise StreamspkError(
-            f"the state has schema version {version}, from a newer streamspk; this one reads up to {len(MIGRATIONS)}"
+            f"the state has schema version {version}, from a newer streamspk;"
+            f" this one reads up to {len(MIGRATIONS)}"
         )
     return list(MIGRATIONS[version:])
 

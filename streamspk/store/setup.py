@@ -55,3 +55,12 @@ def rename_recogniser(db: sqlite3.Connection, old_id: str, new_id: str) -> None:
     """Gives all that one recogniser made another id."""
     for table in ("speakers", "recordings", "voiceprints"):
         db.execute(f"UPDATE {table} SET recogniser = ? WHERE recogniser = ?", (new_id, old_id))
+
+
+def is_unerased(db: sqlite3.Connection) -> bool:
+    """Whether a removed speaker's bytes may still lie in free pages or in the log."""
+    return bool(db.execute("SELECT unerased FROM setup").fetchone()[0])
+
+
+def set_unerased(db: sqlite3.Connection, unerased: bool) -> None:
+    db.execute("UPDATE setup SET unerased = ?", (unerased,))

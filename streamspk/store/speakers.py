@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 from streamspk.errors import StreamspkError
 from streamspk.names import name_key
+from streamspk.store.database import insert
 
 
 @dataclass(frozen=True, slots=True)
 class Speaker:
+    """An enrolled speaker, with the number and the total length of their clips."""
+
     id: int
     name: str
     clips: int
@@ -24,6 +27,7 @@ def list_speakers(db: sqlite3.Connection) -> list[Speaker]:
 
 
 def find_speaker(db: sqlite3.Connection, name: str) -> Speaker | None:
+    """The speaker of this name, in any spelling that `name_key` takes as the same."""
     key = name_key(name)
     for speaker_id, stored in db.execute("SELECT id, name FROM speakers").fetchall():
         if name_key(stored) == key:
@@ -33,20 +37,21 @@ def find_speaker(db: sqlite3.Connection, name: str) -> Speaker | None:
 
 
 def get_speaker(db: sqlite3.Connection, name: str) -> Speaker:
-    """As `find_speaker`, but a name that is not enrolled is an error that offers the nearest one."""
+    """The speaker of this name. If there is none, the error offers the nearest name."""
     if speaker := find_speaker(db, name):
         return speaker
     import difflib
 
     names = {name_key(speaker.name): speaker.name for speaker in list_speakers(db)}
     near = difflib.get_close_matches(name_key(name), names, 1)
-    raise StreamspkError(
-        f"nobody is enrolled as '{name}'" + (f"; did you mean '{names[near[0]]}'?" if near else "")
-    )
+    hint = f"; did you mean '{names[near[0]]}'?" if near else ""
+    raise StreamspkError(f"nobody is enrolled as '{name}'{hint}")
 
 
 @dataclass(frozen=True, slots=True)
 class StoredProfile:
+    """A speaker's profile as bytes, and the recogniser that derived it."""
+
     id: int
     name: str
     recogniser_id: str
@@ -63,3 +68,27 @@ def put_profile(
 ) -> None:
     query = "UPDATE speakers SET recogniser = ?, profile = ? WHERE id = ?"
     db.execute(query, (recogniser_id, profile, speaker_id))
+
+
+def names_by_id(db: sqlite3.Connection) -> dict[int, str]:
+    return dict(db.execute("SELECT id, name FROM speakers"))
+
+
+def changed_since(db: sqlite3.Connection, revision: int) -> set[int]:
+    """The speakers whose profiles a voice that was matched at this revision has not met."""
+    query = "SELECT speaker_id FROM profile_changes WHERE revision >= ?"
+    return {speaker_id for (speaker_id,) in db.execute(query, (revision,))}
+
+
+def insert_speaker(db: sqlite3.Connection, name: str) -> int:
+    """Adds a speaker who has no profile yet, and gives the id."""
+    return insert(db, "INSERT INTO speakers VALUES (NULL, ?, '', x'')", (name,))
+
+
+def rename_speaker(db: sqlite3.Connection, speaker_id: int, name: str) -> None:
+    db.execute("UPDATE speakers SET name = ? WHERE id = ?", (name, speaker_id))
+
+
+def delete_speaker(db: sqlite3.Connection, speaker_id: int) -> None:
+    """Deletes a speaker with their clips."""
+    db.execute("DELETE FROM speakers WHERE id = ?", (speaker_id,))

@@ -1,13 +1,12 @@
-"""Writes chosen turns and names straight into an index, and holds found turns against the bundled reference."""
+"""Writes chosen turns straight into an index, and holds found turns against the reference."""
 
 import os
 
 from streamspk import bundled
 from streamspk.labels.rttm import read_rttm
-from streamspk.store.index import StoredTurn, add_turns
-from streamspk.store.index_corrections import correct
-from streamspk.store.index_files import as_text
-from streamspk.store.index_reads import named_turns, recordings
+from streamspk.store.index import corrections, recordings
+from streamspk.store.index.rows import StoredTurn, as_text
+from streamspk.store.index.turns import add_turns
 
 
 def add_recording(state, path, turns, relative=None, channel=0, samples=None):
@@ -18,7 +17,8 @@ def add_recording(state, path, turns, relative=None, channel=0, samples=None):
     length = max((end for _, end, _ in turns), default=0) if samples is None else samples
     with state.transaction() as db:
         number = db.execute(
-            "INSERT INTO recordings (name, path, relative, channel, samples, status) VALUES (?, ?, ?, ?, ?, 'done')",
+            "INSERT INTO recordings (name, path, relative, channel, samples, status)"
+            " VALUES (?, ?, ?, ?, ?, 'done')",
             (
                 as_text(path),
                 os.fsencode(path),
@@ -30,10 +30,10 @@ def add_recording(state, path, turns, relative=None, channel=0, samples=None):
         add_turns(
             db, number, [StoredTurn(start, end, voices[name], 1.0) for start, end, name in turns]
         )
-        (recording,) = recordings(db, "id = ?", [number])
-        for turn, (*_, name) in zip(named_turns(db, recording, 0.8), turns, strict=True):
+        (recording,) = recordings.by_ids(db, [number])
+        for turn, (*_, name) in zip(state.index().named_turns(recording, 0.8), turns, strict=True):
             if name:
-                correct(db, number, [turn], name)
+                corrections.add(db, number, turn.voice_id, turn.start, turn.end, name, None)
     return recording
 
 

@@ -15,8 +15,8 @@ from streamspk.archive.export.files import stems
 from streamspk.atomic import replacing, write_file
 from streamspk.errors import StreamspkError
 from streamspk.labels.rttm import read_rttm
-from streamspk.store.index import live_recording
-from streamspk.store.index_reads import Recording
+from streamspk.store.index.recordings import live_recording
+from streamspk.store.index.rows import Recording
 from tests.archive.made import add_recording
 
 NAMES = [

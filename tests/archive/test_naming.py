@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamspk import bundled
+from streamspk.archive.indexing.carry_over import overlay
+from streamspk.archive.indexing.outline import Outline
 from streamspk.model.background import load_model, save_model
 from streamspk.scoring.voiceprint import Voiceprint
-from streamspk.store.index import StoredTurn
-from streamspk.store.index_corrections import Outline, overlay
-from streamspk.store.index_names import refresh_names
+from streamspk.store.index.rows import StoredTurn
 from tests.archive.made import assert_finds
 from tests.audio.encode import encode
 
@@ -39,7 +39,7 @@ def test_enrolling_afterwards_needs_no_audio_and_gives_the_same_names(
 
 def test_naming_that_was_cut_short_is_finished_by_the_next_search(run, indexed, lines, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("streamspk.speakers.enroll.refresh_names", lambda _: None)
+        patch.setattr("streamspk.state.directory.State.update_index", lambda _: None)
         run("enroll", "--name", "Cora", bundled.GUEST)
     monkeypatch.setattr("streamspk.state.matching._BATCH", 1)
     assert_finds(lines(indexed, "search", "Cora", "--path", "show"), "guest")
@@ -187,7 +187,7 @@ def test_an_outline_does_not_depend_on_the_chunks(cuts):
 
 def test_matching_only_the_voices_concerned_gives_what_matching_all_would(run, indexed):
     def check():
-        refresh_names(indexed)
+        indexed.update_index()
         rows = indexed.db.execute(
             "SELECT vector, posterior, stranger FROM voices JOIN voiceprints ON voice_id = id"
         )
@@ -213,6 +213,6 @@ def test_new_prior_odds_reweigh_a_voice_without_its_voiceprint(indexed):
             "UPDATE voices SET posterior = 0.75, second_posterior = 0, stranger = 0.25, odds = 3 * odds"
         )
         indexed.raise_revision()
-    refresh_names(indexed)
+    indexed.update_index()
     (row,) = set(indexed.db.execute("SELECT posterior, second_posterior, stranger FROM voices"))
     assert row == pytest.approx((0.5, 0, 0.5))

@@ -10,7 +10,9 @@ from streamspk import bundled
 from streamspk.archive.search.grouping import Groups, choose_seeds
 from streamspk.audio.media import read_audio
 from streamspk.diarization.offline import diarize
-from streamspk.store.index import add_turn, live_recording, put_voices, update_live
+from streamspk.state.matching import put_voices
+from streamspk.store.index.recordings import live_recording, update_live
+from streamspk.store.index.turns import add_turn
 from tests.archive.made import assert_finds
 
 

@@ -11,9 +11,9 @@ import pytest
 
 from streamspk import bundled
 from streamspk.model.profile import derive_profile
+from streamspk.state.clips import load_clips
 from streamspk.state.directory import State
 from streamspk.store import journal
-from streamspk.store.clips import load_clips
 
 RELEASED = Path(__file__).with_name("1")
 BUILTIN_IDS = {"3.11.7": "c6df7ab6c7136f75", "3.11.2": "951c6bd1dea4712f"}

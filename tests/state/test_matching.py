@@ -1,10 +1,9 @@
-import sqlite3
+"""Stored posteriors follow a change in the number of speakers."""
 
 import numpy as np
 import pytest
 
-from streamspk.scoring.roster import posteriors_of, prior_odds
-from streamspk.state.matching import _REWEIGH
+from streamspk.scoring.roster import posteriors_of, prior_odds, reweigh
 
 
 @pytest.mark.parametrize("ratios", [[9, 4, 1], [3, -2, -8], [-3, -4, -5], [25, 24, 0]])
@@ -15,10 +14,8 @@ def test_reweighing_for_more_speakers_equals_matching_again(ratios):
         )
         return [*chances[0, :3].tolist(), float(stranger[0])]
 
-    db = sqlite3.connect(":memory:")
-    db.execute(
-        "CREATE TABLE voices (posterior, second_posterior, third_posterior, stranger, odds, revision, id)"
+    *before, stranger = row(12)
+    posteriors, stranger = reweigh(
+        np.array([before]), np.array([stranger]), np.array([prior_odds(12)]), prior_odds(300)
     )
-    db.execute("INSERT INTO voices VALUES (?, ?, ?, ?, ?, 0, 1)", [*row(12), prior_odds(12)])
-    db.execute(_REWEIGH, {"odds": prior_odds(300), "revision": 1, "ids": "[1]"})
-    assert db.execute("SELECT * FROM voices").fetchone()[:4] == pytest.approx(row(300), abs=1e-3)
+    assert [*posteriors[0], *stranger] == pytest.approx(row(300), abs=1e-3)

@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 from streamspk import events
 from streamspk.service.server.replay import read_batch
+from streamspk.speakers.scrub import scrub
 from streamspk.store import journal
 
 
@@ -55,7 +56,7 @@ def test_a_scrub_takes_every_name_of_one_speaker_and_nobody_else(state):
     add(state.db, speaker=bob, candidates=[bob, ann])
     add(state.db, speaker=ann, candidates=[ann, robert])
     add(state.db, speaker=ann, candidates=[ann])
-    assert journal.scrub(state.db, 1) == 2
+    assert scrub(state.db, 1) == 2
     found = [
         (e.seq, e.speaker, e.label, [c.speaker for c in e.candidates]) for e in stored(state.db)
     ]
@@ -64,5 +65,5 @@ def test_a_scrub_takes_every_name_of_one_speaker_and_nobody_else(state):
         (2, "Ann", "Ann", ["Ann"]),
         (3, "Ann", "Ann", ["Ann"]),
     ]
-    assert journal.scrub(state.db, 11) == 3
+    assert scrub(state.db, 11) == 3
     assert not any(event.speaker or event.candidates for event in stored(state.db))

@@ -27,42 +27,40 @@ TURN_SAMPLES = 6 * 16_000
 def generate(state_path: Path, folder: Path, count: int) -> None:
     import numpy as np
 
-    from streamspk.archive.search.likeness import voiceprints
+    from streamspk.archive.indexing.outcome import IndexedChannel, Outcome, store
+    from streamspk.scoring.voiceprint import Voiceprint
     from streamspk.state.directory import State
-    from streamspk.store.index import StoredTurn
-    from streamspk.store.index_files import File, IndexedChannel, Outcome, forget, store
-    from streamspk.store.index_reads import recordings
+    from streamspk.store.index import recordings, voiceprints
+    from streamspk.store.index.rows import File, StoredTurn
 
     rng = np.random.default_rng(0)
     with State(state_path) as state, state.transaction() as db:
-        roster = state.roster()
-        real = np.concatenate([vectors for _, vectors in voiceprints(db, roster.recogniser.id)])
-        real = real[roster.recogniser.seconds(real) > 10]
-        forget(db, [row.id for row in recordings(db)])
+        pipeline = state.pipeline()
+        layout = pipeline.recogniser.layout
+        batches = voiceprints.batches(db, pipeline.recogniser.id, None, 1_000)
+        blobs = [blob for batch in batches for blob in batch.values()]
+        real = np.array([np.frombuffer(blob, np.float32) for blob in blobs])
+        real = real[Voiceprint.from_bytes(layout, blobs).seconds > 10]
+        recordings.forget(db, [row.id for row in recordings.with_turns(db)])
         for number in range(count):
             path = folder / f"{number // 500}/{number}.wav"
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(bytes(44))
             donors = rng.integers(len(real), size=(VOICES, real.shape[1]))
             donors[: VOICES // 2] = donors[: VOICES // 2, :1]
-            vectors = np.take_along_axis(real, donors, axis=0) * rng.uniform(
-                0.9, 1.1, donors.shape
-            ).astype("f")
+            noise = rng.uniform(0.9, 1.1, donors.shape).astype("f")
+            vectors = np.take_along_axis(real, donors, axis=0) * noise
+            voices = Voiceprint.from_bytes(layout, [vector.tobytes() for vector in vectors])
             speaking = rng.integers(1, VOICES + 1, TURNS).tolist()
             turns = [
-                StoredTurn(n * TURN_SAMPLES, (n + 1) * TURN_SAMPLES, v, 0.99)
-                for n, v in enumerate(speaking)
+                StoredTurn(n * TURN_SAMPLES, (n + 1) * TURN_SAMPLES, voice, 0.99)
+                for n, voice in enumerate(speaking)
             ]
-            heard = IndexedChannel(
-                0, TURNS * TURN_SAMPLES, turns, dict(enumerate(vectors, 1)), bytes(1800)
-            )
+            by_number = dict(enumerate(voices, 1))
+            heard = IndexedChannel(0, TURNS * TURN_SAMPLES, turns, by_number, bytes(1800))
             file = File(str(path), str(path.relative_to(folder)), 44, path.stat().st_mtime_ns)
-            store(
-                db,
-                Outcome(file, "done", None, [heard], 1, 1.7e9 + 1800 * number),
-                roster,
-                state.revision(),
-            )
+            outcome = Outcome(file, "done", None, [heard], 1, 1.7e9 + 1800 * number)
+            store(db, outcome, pipeline, state.revision())
 
 
 def apart(function, *arguments) -> None:

@@ -8,8 +8,7 @@ from pathlib import Path, PurePosixPath
 from streamspk.archive.export.formats import FORMATS, Document
 from streamspk.atomic import write_file
 from streamspk.state.directory import State
-from streamspk.store.index_names import refresh_names
-from streamspk.store.index_reads import Recording, named_turns
+from streamspk.store.index.rows import Recording
 
 _LONGEST_STEM_BYTES = 240  # file systems allow 255, suffix included
 
@@ -68,7 +67,7 @@ def export(
 
     Failed recordings still claim their names, so that mending one renames no other. Gives the number written.
     """
-    refresh_names(state)
+    index = state.index()
     suffix, write = FORMATS[format_]
     names = stems(recordings)
     wanted = [
@@ -78,8 +77,7 @@ def export(
     ]
     for recording in wanted:
         stem = names[recording.id]
-        document = Document(
-            stem.rpartition("/")[2], recording, named_turns(state.db, recording, least_confidence)
-        )
+        turns = index.named_turns(recording, least_confidence)
+        document = Document(stem.rpartition("/")[2], recording, turns)
         write_file(out / f"{stem}{suffix}", write(document))
     return len(wanted)

@@ -15,9 +15,11 @@ from xml.etree import ElementTree
 
 import msgspec
 
-from streamspk.archive.hits import Hit, hit, json_line
+from streamspk.archive.hits import Hit, hit
+from streamspk.jsonl import json_line
 from streamspk.labels.rttm import field
-from streamspk.store.index_reads import NamedTurn, Recording
+from streamspk.state.index import NamedTurn
+from streamspk.store.index.rows import Recording
 from streamspk.times import clock, rfc3339
 from streamspk.units import RATE, to_seconds
 

@@ -11,7 +11,7 @@ from streamspk.archive.search.excerpts import source_of
 from streamspk.atomic import replacing
 from streamspk.audio.media import Media
 from streamspk.errors import StreamspkError
-from streamspk.store.index_reads import Recording
+from streamspk.store.index.rows import Recording
 from streamspk.units import RATE
 
 _BITS_PER_S = 24_000

@@ -15,7 +15,8 @@ from streamspk.archive.indexing.scan import PREVIEW_SUFFIX
 from streamspk.archive.search.recurring import find_recurring
 from streamspk.atomic import write_file
 from streamspk.state.directory import State
-from streamspk.store.index_reads import NamedTurn, Recording, named_turns
+from streamspk.state.index import NamedTurn
+from streamspk.store.index.rows import Recording
 from streamspk.times import clock, local_time
 from streamspk.units import to_seconds
 
@@ -76,8 +77,9 @@ class Site:
         self, state: State, out: Path, least_confidence: float, copy_audio: bool = False
     ) -> None:
         self._state = state
+        self._index = state.index()
         self._out = out
-        self._least = least_confidence
+        self._least_confidence = least_confidence
         self._copy_audio = copy_audio
         self._folder = out / "pages"
         self._templates = jinja2.Environment(
@@ -95,7 +97,7 @@ class Site:
 
     def write(self, recordings: Sequence[Recording]) -> None:
         """Writes the whole site, and deletes the pages of an earlier one that it has no more."""
-        for rank, group in enumerate(find_recurring(self._state, self._least)):
+        for rank, group in enumerate(find_recurring(self._state, self._least_confidence)):
             colour = f"oklch(0.72 0.07 {(80 + rank * _GOLDEN_ANGLE) % 360:.0f})"
             person = Person(f"Voice {group.id}", colour, f"voice-{group.id}.html", group.id)
             self._recurring |= {member.voice_id: person for member in group.members}
@@ -133,7 +135,7 @@ class Site:
         if audio := playable(recording, self._folder, self._copy_audio):
             self._written.add(audio)
             url = quote(os.fsencode(os.path.relpath(audio.resolve(), self._folder.resolve())))
-        turns = named_turns(self._state.db, recording, self._least)
+        turns = self._index.named_turns(recording, self._least_confidence)
         parts = [
             turns[at : at + TURNS_PER_PAGE] for at in range(0, max(len(turns), 1), TURNS_PER_PAGE)
         ]

@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from streamspk.archive.indexing.outcome import Outcome, store
 from streamspk.archive.indexing.pool import run_here
 from streamspk.archive.indexing.scan import (
     Found,
@@ -19,9 +20,9 @@ from streamspk.archive.indexing.work import Advance, Task
 from streamspk.config import Config
 from streamspk.diarization.pipeline import Pipeline
 from streamspk.state.directory import State
-from streamspk.store.index_files import File, Outcome, as_text, forget, place, rows_of, store
-from streamspk.store.index_names import mark_outdated, refresh_names
-from streamspk.store.index_reads import Recording, recordings
+from streamspk.store.database import without_flushing
+from streamspk.store.index import recordings
+from streamspk.store.index.rows import File, Recording, as_text
 from streamspk.times import NamePattern
 from streamspk.units import RATE
 
@@ -76,21 +77,20 @@ def index_paths(
 
 
 def rows_for(state: State, files: Sequence[File]) -> list[Recording]:
-    rows = [row for file in files for row in rows_of(state.db, file.path)]
+    rows = [row for file in files for row in recordings.by_path(state.db, file.path)]
     return [row for row in rows if row.status != "passed over"]
 
 
 def index_found(state: State, found: Found, options: Options, observe: Observer) -> Summary:
+    """Indexes those of the files that need it."""
     summary = Summary(passed_over=found.passed_over, failed=list(found.unreadable))
-    mark_outdated(state)
-    # A power cut may then lose the last files stored, which the next run does again. It cannot damage the state.
-    state.db.execute("PRAGMA synchronous = NORMAL")
-    try:
+    recogniser_id = state.index_recogniser().id
+    # The next run does again whatever a power cut loses.
+    with without_flushing(state.db):
         moves = Moves(state.db)
-        current = state.recogniser().id
         planned = (
-            _plan(state, f, f.path in found.named, moves, current, options, summary)
-            for f in found.files
+            _plan(state, file, file.path in found.named, moves, recogniser_id, options, summary)
+            for file in found.files
         )
         if tasks := [task for task in planned if task]:
             revision = state.revision()
@@ -101,9 +101,7 @@ def index_found(state: State, found: Found, options: Options, observe: Observer)
                     if isinstance(step, Outcome):
                         _record(state, step, pipeline, revision, options, summary)
                     observe(step)
-    finally:
-        state.db.execute("PRAGMA synchronous = FULL")
-    refresh_names(state)  # for speakers who were enrolled meanwhile
+    state.update_index()  # for speakers who were enrolled meanwhile
     return summary
 
 
@@ -117,7 +115,7 @@ def _plan(
     summary: Summary,
 ) -> Task | None:
     """The work that a file needs, if any. What needs no audio is done here."""
-    rows = rows_of(state.db, file.path)
+    rows = recordings.by_path(state.db, file.path)
     moved = not rows and bool(rows := list(moves.earlier_rows(file)))
     if not rows:
         return Task(file, bool(options.apart), named)
@@ -135,7 +133,7 @@ def _plan(
         or aired not in (None, row.aired)
     ):
         with state.transaction() as db:
-            place(db, row.path, file, aired)
+            recordings.place(db, row.path, file, aired)
     if options.again or row.status == "failed" or (row.status == "passed over" and named):
         return task
     if row.status == "passed over":
@@ -192,10 +190,10 @@ def forget_missing(state: State, folders: Sequence[Path]) -> int:
     below = tuple(os.fsencode(resolved(folder)).rstrip(b"/") + b"/" for folder in folders)
     rows = [
         row
-        for row in recordings(state.db, "path NOTNULL")
+        for row in recordings.files(state.db)
         if row.path and row.path.startswith(below) and is_missing(row)
     ]
     for row in rows:
         with state.transaction() as db:
-            forget(db, [row.id])
+            recordings.forget(db, [row.id])
     return sum(row.status != "passed over" for row in rows)

@@ -13,10 +13,10 @@ from typing import Any
 
 from distributed import Client, KilledWorker, wait
 
+from streamspk.archive.indexing.outcome import Outcome
 from streamspk.archive.indexing.work import Advance, Task, index_file
 from streamspk.diarization.pipeline import Pipeline
 from streamspk.errors import StreamspkError
-from streamspk.store.index_files import Outcome
 
 CONNECT_S = 10
 _POLL_S = 2

@@ -7,9 +7,9 @@ from collections.abc import Generator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
+from streamspk.archive.indexing.outcome import Outcome
 from streamspk.archive.indexing.work import Advance, Task, index_file
 from streamspk.diarization.pipeline import Pipeline
-from streamspk.store.index_files import Outcome
 
 STALL_S = 900  # without a chunk of audio; the last pass over a long recording also has to fit in
 _TICK_S = 1.0

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from streamspk.audio.files import has_media_suffix, walk
-from streamspk.store.index_files import File, rows_of
-from streamspk.store.index_reads import Recording, recordings
+from streamspk.store.index import recordings
+from streamspk.store.index.rows import File, Recording
 
 PREVIEW_SUFFIX = ".preview.ogg"  # the review site's copies, which may lie among the recordings
 # What usually lies beside recordings. Any other file is opened, to see whether it holds audio.
@@ -129,14 +129,12 @@ class Moves:
     def earlier_rows(self, file: File) -> Sequence[Recording]:
         if file.size not in self._missing:
             by_digest = self._missing[file.size] = {}
-            for row in recordings(
-                self._db, "size = ? AND digest NOTNULL AND channel <= 1", [file.size]
-            ):
+            for row in recordings.by_size(self._db, file.size):
                 if row.path and is_missing(row):
                     by_digest.setdefault(row.digest, []).append(row.path)
         missing = self._missing[file.size]
         paths = missing.get(_readable_digest(file)) if missing else None
-        return rows_of(self._db, os.fsdecode(paths.pop(0))) if paths else []
+        return recordings.by_path(self._db, os.fsdecode(paths.pop(0))) if paths else []
 
 
 def _readable_digest(file: File) -> bytes:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from streamspk.archive.indexing.scan import Found, find_files
-from streamspk.store.index_files import File
+from streamspk.store.index.rows import File
 
 _IDLE_PER_SCAN = 20  # a large tree is scanned less often
 

@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from streamspk.archive.indexing.outcome import IndexedChannel, Outcome
+from streamspk.archive.indexing.outline import Outline
 from streamspk.archive.indexing.scan import digest_of
 from streamspk.arrays import Samples
 from streamspk.audio.containers import NoAudioError, NotMediaError
@@ -12,9 +14,7 @@ from streamspk.audio.media import Media
 from streamspk.diarization.offline import diarize
 from streamspk.diarization.pipeline import Pipeline
 from streamspk.errors import StreamspkError
-from streamspk.store.index import StoredTurn
-from streamspk.store.index_corrections import Outline
-from streamspk.store.index_files import File, IndexedChannel, Outcome
+from streamspk.store.index.rows import File, StoredTurn
 from streamspk.units import RATE
 
 _REPORT_EVERY_S = 0.25

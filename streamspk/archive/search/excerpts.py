@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,8 @@ from streamspk.audio.media import read_chunks
 from streamspk.audio.spans import cut_spans
 from streamspk.errors import StreamspkError
 from streamspk.state.directory import State
-from streamspk.store.index_reads import NamedTurn, Recording, named_turns, recordings
+from streamspk.state.index import NamedTurn
+from streamspk.store.index.rows import Recording
 from streamspk.units import RATE
 
 ENROLL_S = 90
@@ -23,6 +25,8 @@ _EDGE = RATE // 5  # a turn's edges are where another voice is most likely
 
 
 class Excerpt(NamedTuple):
+    """A stretch of a recording, in samples."""
+
     recording: Recording
     start: int
     end: int
@@ -30,68 +34,71 @@ class Excerpt(NamedTuple):
 
 def source_of(recording: Recording) -> Path | None:
     """The recording's file, if it is still as it was indexed."""
-    if recording.path is not None:
-        path = Path(os.fsdecode(recording.path))
-        with suppress(OSError):
-            status = path.stat()
-            return (
-                path
-                if (status.st_size, status.st_mtime_ns) == (recording.size, recording.mtime_ns)
-                else None
-            )
+    if recording.path is None:
+        return None
+    path = Path(os.fsdecode(recording.path))
+    with suppress(OSError):
+        status = path.stat()
+        if (status.st_size, status.st_mtime_ns) == (recording.size, recording.mtime_ns):
+            return path
     return None
 
 
 def _worth(turn: NamedTurn) -> tuple[float, int]:
-    """Long enough and surely this voice's. Among equals the earliest, since files are decoded from their start."""
+    """Ranks a turn as an excerpt: it should be long enough, and surely this voice's.
+
+    Among equals the earliest wins, since files are decoded from their start.
+    """
     return round(min((turn.end - turn.start) / _GOOD_TURN, 1) * turn.membership, 1), -turn.start
 
 
+def _excerpt(recording: Recording, turn: NamedTurn) -> Excerpt:
+    end = min(turn.end - _EDGE, turn.start + _LONGEST_EXCERPT)
+    return Excerpt(recording, turn.start + _EDGE, end)
+
+
 def best_excerpts(state: State, group: Recurring) -> Iterator[list[Excerpt]]:
-    """For each recording whose audio is at hand, the most typical first: its excerpts, the best first."""
+    """The voice's excerpts in each recording whose audio is at hand. Both come best first."""
+    index = state.index()
     seen = set()
     for member in sorted(group.members, key=lambda member: -member.fit):
-        for recording in recordings(state.db, "id = ?", [member.recording_id]):
+        for recording, voice_ids in index.by_recording([member.voice_id]):
             if recording.content in seen or source_of(recording) is None:
                 continue
             seen.add(recording.content)
             turns = [
-                t
-                for t in named_turns(state.db, recording, 1, [member.voice_id])
-                if not t.corrected and t.end - t.start >= RATE
+                turn
+                for turn in index.named_turns(recording, 1, voice_ids)
+                if not turn.corrected and turn.end - turn.start >= RATE
             ]
             if turns:
                 turns.sort(key=_worth, reverse=True)
-                yield [
-                    Excerpt(
-                        recording, t.start + _EDGE, min(t.end - _EDGE, t.start + _LONGEST_EXCERPT)
-                    )
-                    for t in turns
-                ]
+                yield [_excerpt(recording, turn) for turn in turns]
 
 
 def cut(excerpts: Sequence[Excerpt]) -> list[Samples]:
-    """The audio of excerpts from one recording, in order of time. It does not seek, which is inexact in MP3."""
+    """The audio of one recording's excerpts, in order. It does not seek: in MP3 that is inexact."""
     recording = excerpts[0].recording
     chunks = read_chunks(os.fsdecode(recording.path or b""), recording.channel or None)
     return cut_spans(chunks, sorted((start, end) for _, start, end in excerpts))[0]
 
 
 def enrollment_clips(state: State, group: Recurring) -> list[Samples]:
-    """About `ENROLL_S` of the voice, from several recordings, so that it covers more than one room."""
-    sources = [
-        excerpts
-        for excerpts, _ in zip(best_excerpts(state, group), range(_ENROLL_RECORDINGS), strict=False)
-    ]
+    """About `ENROLL_S` of the voice, from several recordings so as to cover several rooms."""
+    sources = list(islice(best_excerpts(state, group), _ENROLL_RECORDINGS))
     if not sources:
         raise StreamspkError(
-            f"voice {group.id} has no audio at hand: its files have moved or changed, or it was only heard live"
+            f"voice {group.id} has no audio at hand:"
+            " its files have moved or changed, or it was only heard live"
         )
     chosen: dict[int, list[Excerpt]] = {}
     length = 0
-    for _, source, excerpt in sorted(
-        (rank, n, e) for n, excerpts in enumerate(sources) for rank, e in enumerate(excerpts)
-    ):
+    ranked = sorted(
+        (rank, source, excerpt)
+        for source, excerpts in enumerate(sources)
+        for rank, excerpt in enumerate(excerpts)
+    )
+    for _, source, excerpt in ranked:
         if length < ENROLL_S * RATE:
             chosen.setdefault(source, []).append(excerpt)
             length += excerpt.end - excerpt.start

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamspk.archive.search.grouping import Groups, choose_seeds
-from streamspk.archive.search.likeness import voiceprints
 from streamspk.scoring.voiceprint import Voiceprint
 from streamspk.state.directory import State
-from streamspk.store.index_names import mark_outdated, refresh_names
-from streamspk.store.index_reads import Member, corrected_voices, recordings
+from streamspk.state.matching import load_voiceprints
+from streamspk.store.index import voiceprints, voices
+from streamspk.store.index.rows import Member
 from streamspk.units import RATE
 
 _MIN_SAMPLES = 3 * RATE
@@ -18,7 +18,10 @@ _MIN_SAMPLES = 3 * RATE
 
 @dataclass(frozen=True)
 class Recurring:
-    """`id` is that of its oldest member, so it stays with the person while the archive grows."""
+    """One unnamed person's voices in several recordings.
+
+    `id` is that of the oldest member, so it stays with the person while the archive grows.
+    """
 
     id: int
     members: list[Member]
@@ -33,64 +36,45 @@ class Recurring:
 
 
 def find_recurring(state: State, least_confidence: float) -> list[Recurring]:
-    """Groups the unnamed voices, longest airtime first, and stores the groups for `group_members`."""
-    refresh_names(state)
-    db = state.db
-    named = corrected_voices(state.db)
-    query = "SELECT id, recording_id, samples FROM voices WHERE posterior < ? AND samples >= ?"
-    voices = {
-        row[0]: row
-        for row in db.execute(query, (least_confidence, _MIN_SAMPLES))
-        if row[0] not in named
-    }
-    members: dict[int, list[Member]] = {}
-    for voice_id, label, fit in _labelled(
-        state, {voice_id: row[2] for voice_id, row in voices.items()}
-    ):
+    """Groups the unnamed voices by person, longest airtime first, and stores the groups."""
+    index = state.index()
+    unnamed = {voice.id: voice for voice in index.unnamed_voices(least_confidence, _MIN_SAMPLES)}
+    samples = {voice.id: voice.samples for voice in unnamed.values()}
+    by_label: dict[int, list[Member]] = {}
+    for voice_id, label, fit in _labelled(state, samples):
         if label >= 0:
-            members.setdefault(label, []).append(Member._make((*voices[voice_id], fit)))
-    groups = [Recurring(min(group).voice_id, group) for group in members.values()]
-    contents = {row.id: row.content for row in recordings(db)}
+            member = Member(voice_id, unnamed[voice_id].recording_id, samples[voice_id], fit)
+            by_label.setdefault(label, []).append(member)
+    contents = {row.id: row.content for row in index.recordings()}
     groups = [
-        group for group in groups if len({contents.get(m.recording_id) for m in group.members}) > 1
+        Recurring(min(member.voice_id for member in members), members)
+        for members in by_label.values()
+        if len({contents.get(member.recording_id) for member in members}) > 1
     ]
     groups.sort(key=lambda group: -group.samples)
-    with state.transaction():
-        db.execute("DELETE FROM recurring")
-        db.executemany(
-            "INSERT INTO recurring SELECT id, ?, ? FROM voices WHERE id = ?",
-            sorted(
-                ((g.id, m.fit, m.voice_id) for g in groups for m in g.members),
-                key=lambda row: row[2],
-            ),
-        )
+    with state.transaction() as db:
+        voices.replace_groups(db, {group.id: group.members for group in groups})
     return groups
 
 
 def _labelled(state: State, samples: dict[int, int]) -> Iterator[tuple[int, int, float]]:
-    """(voice, group or -1, fit) for each of the voices that has a voiceprint by the state's recogniser."""
+    """(voice, group or -1, fit) for each voice whose voiceprint the state's recogniser made."""
     if len(samples) < 2:
         return
-    mark_outdated(state)
     db = state.db
-    recogniser = state.recogniser()
-    current = db.execute("SELECT voice_id FROM voiceprints WHERE recogniser = ?", (recogniser.id,))
-    ids = np.array([voice_id for (voice_id,) in current if voice_id in samples], np.intp)
-    seed_ids = ids[
-        choose_seeds(np.array([samples[voice_id] for voice_id in ids.tolist()], np.intp))
-    ]
-    batches = [
-        (batch, rows.without_asm())
-        for batch, rows in voiceprints(db, recogniser, seed_ids.tolist())
-    ]
-    seeds = [voice_id for batch, _ in batches for voice_id in batch]
+    recogniser = state.index_recogniser()
+    comparable = [voice for voice in voiceprints.made_by(db, recogniser.id) if voice in samples]
+    ids = np.array(comparable, np.intp)
+    seed_ids = ids[choose_seeds(np.array([samples[voice] for voice in comparable], np.intp))]
+    seeds: list[int] = []
+    embeddings: list[Voiceprint] = []
+    for batch, vectors in load_voiceprints(db, recogniser, seed_ids.tolist()):
+        seeds += batch
+        embeddings.extend(vectors.without_asm())
     if len(seeds) < 2:
         return
-    groups = Groups(
-        recogniser.across_embeddings,
-        Voiceprint.stack(recogniser.layout, (row for _, rows in batches for row in rows)),
-    )
+    groups = Groups(recogniser.across_embeddings, Voiceprint.stack(recogniser.layout, embeddings))
     yield from zip(seeds, groups.labels.tolist(), groups.fits.tolist(), strict=True)
-    for batch, vectors in voiceprints(db, recogniser, np.setdiff1d(ids, seed_ids).tolist()):
+    for batch, vectors in load_voiceprints(db, recogniser, np.setdiff1d(ids, seed_ids).tolist()):
         labels, fits = groups.sort(vectors)
         yield from zip(batch, labels.tolist(), fits.tolist(), strict=True)

@@ -13,7 +13,7 @@ from streamspk.config import Config
 from streamspk.errors import StreamspkError
 from streamspk.service.protocol import wire
 from streamspk.service.server import systemd
-from streamspk.service.server.event_writer import EventWriter, is_busy
+from streamspk.service.server.event_writer import EventWriter
 from streamspk.service.server.health import Vitals
 from streamspk.service.server.metrics import Metrics
 from streamspk.service.server.replay import Readers
@@ -21,6 +21,7 @@ from streamspk.service.server.sessions import SessionManager
 from streamspk.service.server.sockets import Sockets
 from streamspk.service.server.watcher import Watcher
 from streamspk.state.directory import State
+from streamspk.store.database import is_busy, set_lock_wait
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ _COMMIT_S = 0.05  # events wait this long for company: a commit costs a flush of
 _SLOW_DISK_COMMIT_S = 0.2
 _GATHER_S_PER_STREAM = 1e-4
 _TICK_S = 1.0
-_LOCK_WAIT_MS = 200
+_LOCK_WAIT_S = 0.2
 _LOCK_PATIENCE_S = 10.0
 _LOG_REFUSALS_S = 10.0
 
@@ -54,7 +55,7 @@ class Daemon:
         self._logged_refusal = -math.inf
         self._blocked_since: float | None = None  # while commits fail, no audio is taken
         self._problem: str | None = None
-        state.db.execute(f"PRAGMA busy_timeout = {_LOCK_WAIT_MS}")
+        set_lock_wait(state.db, _LOCK_WAIT_S)
         self.configure(config)
         self._vitals.measure(self._ticked)
 
@@ -88,7 +89,7 @@ class Daemon:
 
     def stop(self) -> None:
         """Stores what has come, with every open turn closed."""
-        self._state.db.execute(f"PRAGMA busy_timeout = {round(1000 * _LOCK_PATIENCE_S)}")
+        set_lock_wait(self._state.db, _LOCK_PATIENCE_S)
         self._receive()
         self._desk.flush()
         if self._desk.unsaved and not self._commit():

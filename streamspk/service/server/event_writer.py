@@ -1,6 +1,5 @@
 """Turns the streams' notes into events, and stores them with the index rows and checkpoints: all or nothing."""
 
-import sqlite3
 from collections.abc import Collection
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -14,7 +13,10 @@ from streamspk.diarization.reports import Stamp, event_of, renamed
 from streamspk.service.server.checkpoint import Checkpoint
 from streamspk.service.server.session import Ended, Lost, Note, Session, Started, TurnToStore
 from streamspk.state.directory import State
-from streamspk.store import index, journal
+from streamspk.state.matching import put_voices
+from streamspk.store import journal
+from streamspk.store.index import recordings, turns, voices
+from streamspk.store.speakers import names_by_id
 from streamspk.units import RATE, to_seconds
 
 
@@ -41,7 +43,7 @@ class EventWriter:
         with self._state.transaction() as db:
             # Names are read under the write lock, so that none is written after its removal has been committed.
             if (current := self._state.revision()) != self._names_revision:
-                self._names = dict(db.execute("SELECT id, name FROM speakers"))
+                self._names = names_by_id(db)
                 self._names_revision = current
             seq = journal.latest_seq(db)
             now = datetime.now(UTC)
@@ -99,8 +101,8 @@ class EventWriter:
         self, note: TurnToStore | Ended, checkpoint: Checkpoint, pipeline: Pipeline, revision: int
     ) -> None:
         db = self._db
-        recording = index.live_recording(db, checkpoint.stream, checkpoint.run)
-        index.update_live(db, recording, checkpoint.heard, checkpoint.on_air)
+        recording = recordings.live_recording(db, checkpoint.stream, checkpoint.run)
+        recordings.update_live(db, recording, checkpoint.heard, checkpoint.on_air)
         if isinstance(note, Ended):
             return
         turn = note.turn
@@ -108,26 +110,17 @@ class EventWriter:
             if note.pipeline.recogniser.id != pipeline.recogniser.id:
                 pipeline = note.pipeline
                 revision = 0
-            index.put_voices(db, recording, {turn.voice: turn.voiceprint}, pipeline, revision)
+            put_voices(db, recording, {turn.voice: turn.voiceprint}, pipeline, revision)
         aired = None if note.on_air is None else note.on_air + turn.start / RATE
-        index.add_turn(db, recording, turn.voice, turn.start, turn.end, turn.membership, aired)
+        turns.add_turn(db, recording, turn.voice, turn.start, turn.end, turn.membership, aired)
 
     def _is_erased(self, recording: int, turn: FinalTurn) -> bool:
         """The engine still remembers a removed speaker's voice. It is stored again only if they enroll again."""
         if turn.naming.speaker_id is not None:
             return turn.naming.speaker_id not in self._names
-        query = (
-            "SELECT 1 FROM voices LEFT JOIN voiceprints ON voice_id = id"
-            " WHERE recording_id = ? AND number = ? AND revision NOTNULL AND voice_id ISNULL"
-        )
-        return self._db.execute(query, (recording, turn.voice)).fetchone() is not None
+        return voices.is_erased(self._db, recording, turn.voice)
 
     def prune(self, before: float) -> None:
         if journal.has_expired(self._db, before):
             with self._state.transaction() as db:
                 journal.prune(db, before)
-
-
-def is_busy(error: sqlite3.Error) -> bool:
-    """Another process has the write lock, which is no failure unless it lasts."""
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY

@@ -9,7 +9,7 @@ from streamspk.service.server.metrics import Metrics
 from streamspk.service.server.session import Session
 from streamspk.service.server.sessions import SessionManager
 from streamspk.state.directory import State
-from streamspk.store import journal
+from streamspk.store import database, journal
 from streamspk.units import RATE, to_seconds
 
 _REMEMBER_DEPARTED_S = 86_400.0
@@ -72,10 +72,7 @@ class Vitals:
         metrics.streams.set(len(self._desk.streams))
         metrics.latest_seq.set(latest)
         metrics.journal_events.set(latest + 1 - journal.oldest_seq(self._db))
-        pages, page_bytes = (
-            self._db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "page_size")
-        )
-        metrics.database_bytes.set(pages * page_bytes)
+        metrics.database_bytes.set(database.size_bytes(self._db))
 
     def _absent(self) -> dict[str, float]:
         return self._desk.departed | self._expected

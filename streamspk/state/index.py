@@ -1,0 +1,173 @@
+"""Reads the index, and names its turns. It imports nothing heavy: `search` starts here."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from streamspk.errors import StreamspkError
+from streamspk.names import label
+from streamspk.scoring.decision import decide
+from streamspk.store.database import snapshot
+from streamspk.store.index import corrections, recordings, turns, voices
+from streamspk.store.index.recordings import Coverage
+from streamspk.store.index.rows import ANY_TIME, AirTimes, Member, Recording
+from streamspk.store.index.turns import TurnRow, VoiceTotals
+from streamspk.store.index.voices import StoredVoice
+
+
+class NamedTurn(NamedTuple):
+    """A stored turn with its name. `confidence` is that `speaker` is right, None included."""
+
+    start: int
+    end: int
+    voice: int
+    voice_id: int
+    speaker: str | None
+    confidence: float
+    membership: float
+    corrected: bool
+    aired: float | None
+
+    @property
+    def label(self) -> str:
+        return label(self.speaker, self.voice)
+
+
+@dataclass(slots=True)
+class Speech:
+    """An amount of speech."""
+
+    turns: int = 0
+    samples: int = 0
+
+    def add(self, turns: int, samples: int) -> None:
+        self.turns += turns
+        self.samples += samples
+
+
+class Index:
+    """The index, with names that are current. Get it from `State.index()`, once for each task."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def recordings(self) -> list[Recording]:
+        """The recordings that have turns, in order of name."""
+        return recordings.with_turns(self._db)
+
+    def listed_recordings(self) -> list[Recording]:
+        """The same, and the files that failed."""
+        return recordings.listed(self._db)
+
+    def coverage(self) -> Coverage:
+        return recordings.coverage(self._db)
+
+    def count_outdated_files(self) -> int:
+        return recordings.count_outdated_files(self._db)
+
+    def by_recording(self, voice_ids: Iterable[int]) -> list[tuple[Recording, list[int]]]:
+        """Voices sorted into their recordings, in order of the recordings' names."""
+        found = voices.by_recording(self._db, voice_ids)
+        return [(row, found[row.id]) for row in recordings.by_ids(self._db, found)]
+
+    def named_turns(
+        self,
+        recording: Recording,
+        least_confidence: float,
+        voice_ids: Iterable[int] | None = None,
+        times: AirTimes = ANY_TIME,
+    ) -> list[NamedTurn]:
+        """A recording's turns in order, or those of some of its voices."""
+        rows = turns.read(self._db, recording, voice_ids, times)
+        return [_named(row, least_confidence) for row in rows]
+
+    def airtimes(
+        self,
+        recording: Recording,
+        least_confidence: float,
+        voice_ids: Iterable[int] | None = None,
+        times: AirTimes = ANY_TIME,
+    ) -> dict[str | None, Speech]:
+        """`named_turns` added up for each speaker, None included, without reading most turns."""
+        speech: dict[str | None, Speech] = defaultdict(Speech)
+        corrected = []
+        with snapshot(self._db):
+            for voice in turns.totals(self._db, recording, voice_ids, times):
+                if voice.corrected_turns:
+                    corrected.append(voice.voice_id)
+                    continue
+                count, samples = self._unnamed_part(recording, voice, least_confidence, times)
+                if count:
+                    speech[None].add(count, samples)
+                if count < voice.turns:
+                    speech[voice.candidate].add(voice.turns - count, voice.samples - samples)
+            if corrected:
+                for turn in self.named_turns(recording, least_confidence, corrected, times):
+                    speech[turn.speaker].add(1, turn.end - turn.start)
+        return speech
+
+    def _unnamed_part(
+        self, recording: Recording, voice: VoiceTotals, least_confidence: float, times: AirTimes
+    ) -> tuple[int, int]:
+        """The number and the samples of a voice's turns that get no name.
+
+        `decide` is monotonic in membership, so these are the voice's least certain turns.
+        """
+        posterior = voice.posterior
+        stranger = voice.stranger
+        if not decide(posterior, stranger, voice.max_membership, least_confidence)[0]:
+            return voice.turns, voice.samples
+        if decide(posterior, stranger, voice.min_membership, least_confidence)[0]:
+            return 0, 0
+        count = 0
+        samples = 0
+        for membership, length in turns.by_membership(self._db, recording, voice.voice_id, times):
+            if decide(posterior, stranger, membership, least_confidence)[0]:
+                break
+            count += 1
+            samples += length
+        return count, samples
+
+    def voices_named(self, speaker_id: int, least_confidence: float) -> set[int]:
+        """The voices that a speaker's name can go to, corrections aside."""
+        closest = voices.closest_to(self._db, speaker_id)
+        return {voice.id for voice in closest if _has_name(voice, least_confidence)}
+
+    def voices_resembling(self, speaker_id: int, min_posterior: float) -> set[int]:
+        """The voices that have a speaker among their candidates, at least so likely."""
+        return voices.with_candidate(self._db, speaker_id, min_posterior)
+
+    def unnamed_voices(self, least_confidence: float, min_samples: int) -> list[StoredVoice]:
+        """The voices that neither their voiceprints nor a correction give a name."""
+        corrected = corrections.corrected_voices(self._db)
+        return [
+            voice
+            for voice in voices.at_least(self._db, min_samples)
+            if voice.id not in corrected and not _has_name(voice, least_confidence)
+        ]
+
+    def group_members(self, group_id: int) -> list[Member]:
+        """A recurring voice's members, as they were last grouped."""
+        members = voices.group_members(self._db, group_id)
+        if not members:
+            raise StreamspkError(
+                f"there is no recurring voice {group_id}; `streamspk voices list` shows them"
+            )
+        return members
+
+
+def _has_name(voice: StoredVoice, least_confidence: float) -> bool:
+    """Whether a turn that is surely this voice's would be named."""
+    is_named, _ = decide(voice.posterior, voice.stranger, 1.0, least_confidence)
+    return is_named
+
+
+def _named(row: TurnRow, least_confidence: float) -> NamedTurn:
+    start, end, voice, voice_id, membership, aired, name, posterior, stranger, corrected, to = row
+    if corrected:
+        return NamedTurn(start, end, voice, voice_id, to, 1.0, membership, True, aired)
+    is_named, confidence = decide(posterior, stranger, membership, least_confidence)
+    speaker = name if is_named else None
+    return NamedTurn(start, end, voice, voice_id, speaker, confidence, membership, False, aired)

@@ -1,0 +1,87 @@
+"""The records that go into the index and come out of it. Times are samples."""
+
+import os
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Recording(NamedTuple):
+    """A row of `recordings`, which schema/index.sql explains."""
+
+    id: int
+    name: str
+    channel: int
+    relative: str
+    status: str
+    note: str | None
+    samples: int
+    aired: float | None
+    outdated: bool
+    recogniser: str | None
+    path: bytes | None
+    channels: int | None
+    size: int | None
+    mtime_ns: int | None
+    digest: bytes | None
+
+    @property
+    def has_turns(self) -> bool:
+        return self.status in ("done", "partial", "live")
+
+    @property
+    def content(self) -> tuple[bytes | int, int]:
+        """A key that is the same for copies of one file."""
+        return self.digest or self.id, self.channel
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} (channel {self.channel})" if self.channel else self.name
+
+
+class Member(NamedTuple):
+    """One recording's voice in a recurring voice. `fit` says how typical of the group it is."""
+
+    voice_id: int
+    recording_id: int
+    samples: int
+    fit: float
+
+
+class AirTimes(NamedTuple):
+    """A range of Unix times. With either end set, a turn of no known air time is outside it."""
+
+    since: float | None = None
+    until: float | None = None
+
+
+ANY_TIME = AirTimes()
+
+
+class StoredTurn(NamedTuple):
+    """A row of `turns`. `voice` is the voice's number within its recording."""
+
+    start: int
+    end: int
+    voice: int
+    membership: float
+    aired: float | None = None
+    correction_id: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    """A file as it was found. `relative` is its path below the folder that was given."""
+
+    path: str
+    relative: str
+    size: int
+    mtime_ns: int
+
+    def is_as(self, row: Recording) -> bool:
+        """Whether the file has the size and date with which it was indexed."""
+        return (row.size, row.mtime_ns) == (self.size, self.mtime_ns)
+
+
+def as_text(path: str) -> str:
+    """A path that any text format can hold: bytes that are not UTF-8 are spelled out."""
+    return os.fsencode(path).decode(errors="backslashreplace")

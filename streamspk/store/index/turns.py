@@ -1,0 +1,135 @@
+"""The table `turns`. It gives the numbers that a name is decided from, and decides none."""
+
+import json
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from streamspk.store.index import recordings, voices
+from streamspk.store.index.rows import AirTimes, Recording, StoredTurn
+from streamspk.units import RATE
+
+_TURNS = "voices v JOIN turns t ON t.voice_id = v.id"
+_CANDIDATE = "LEFT JOIN speakers s ON s.id = v.speaker_id"
+_ON_AIR = f"coalesce(t.aired, :aired + t.start / {RATE}.0)"
+
+
+class TurnRow(NamedTuple):
+    """A turn, its voice's best candidate, and its correction."""
+
+    start: int
+    end: int
+    voice: int
+    voice_id: int
+    membership: float
+    aired: float | None
+    candidate: str | None
+    posterior: float
+    stranger: float
+    is_corrected: bool
+    corrected_to: str | None
+
+
+class VoiceTotals(NamedTuple):
+    """A voice's best candidate, and its turns added up."""
+
+    voice_id: int
+    candidate: str | None
+    posterior: float
+    stranger: float
+    turns: int
+    samples: int
+    min_membership: float
+    max_membership: float
+    corrected_turns: int
+
+
+def add_turns(db: sqlite3.Connection, recording_id: int, turns: Iterable[StoredTurn]) -> None:
+    """Adds the turns that are not stored yet. A voice that has no voiceprint is unknown."""
+    query = "INSERT OR IGNORE INTO turns VALUES (?, ?, ?, ?, ?, ?)"
+    ids: dict[int, int] = {}
+    added = Counter[int]()
+    for start, end, voice, membership, aired, correction_id in turns:
+        if voice not in ids:
+            ids[voice] = voices.voice_id(db, recording_id, voice)
+        row = (ids[voice], int(start), int(end), float(membership), aired, correction_id)
+        if end > start and db.execute(query, row).rowcount:
+            added[ids[voice]] += int(end - start)
+    db.executemany(
+        "UPDATE voices SET samples = samples + ? WHERE id = ?",
+        [(samples, voice_id) for voice_id, samples in added.items()],
+    )
+
+
+def add_turn(
+    db: sqlite3.Connection,
+    recording_id: int,
+    voice: int,
+    start: int,
+    end: int,
+    membership: float,
+    aired: float | None = None,
+) -> None:
+    """Adds a live turn, once, and lengthens its recording. `aired` is the turn's Unix time."""
+    add_turns(db, recording_id, [StoredTurn(start, end, voice, membership, aired)])
+    recordings.update_live(db, recording_id, end)
+
+
+def _select(
+    db: sqlite3.Connection,
+    query: str,
+    recording: Recording,
+    voice_ids: Iterable[int] | None,
+    times: AirTimes,
+) -> sqlite3.Cursor:
+    """Runs a query whose `{where}` picks a recording's turns, by their voices and air times."""
+    values: dict[str, object] = {"id": recording.id, "aired": recording.aired}
+    values |= {"since": times.since, "until": times.until}
+    where = "v.recording_id = :id"
+    if voice_ids is not None:
+        where = "v.id IN (SELECT value FROM json_each(:voices))"
+        values["voices"] = json.dumps(list(voice_ids))
+    if times.since is not None:
+        where += f" AND {_ON_AIR} + (t.end - t.start) / {RATE}.0 > :since"
+    if times.until is not None:
+        where += f" AND {_ON_AIR} < :until"
+    return db.execute(query.format(where=where), values)
+
+
+def read(
+    db: sqlite3.Connection, recording: Recording, voice_ids: Iterable[int] | None, times: AirTimes
+) -> Iterator[TurnRow]:
+    """A recording's turns in order, or those of some of its voices."""
+    query = (
+        f"SELECT t.start, t.end, v.number, v.id, t.membership, {_ON_AIR},"
+        " s.name, v.posterior, v.stranger, t.correction_id NOTNULL, c.name"
+        f" FROM {_TURNS} {_CANDIDATE} LEFT JOIN corrections c ON c.id = t.correction_id"
+        " WHERE {where} ORDER BY t.start"
+    )
+    return map(TurnRow._make, _select(db, query, recording, voice_ids, times))
+
+
+def totals(
+    db: sqlite3.Connection, recording: Recording, voice_ids: Iterable[int] | None, times: AirTimes
+) -> list[VoiceTotals]:
+    """The same turns, added up for each voice."""
+    # Grouped by the key in whose order the voices are found, so that nothing is sorted.
+    key = "v.number" if voice_ids is None else "v.id"
+    query = (
+        "SELECT v.id, (SELECT name FROM speakers WHERE id = v.speaker_id), v.posterior, v.stranger,"
+        " count(*), sum(t.end - t.start), min(t.membership), max(t.membership),"
+        f" count(t.correction_id) FROM {_TURNS} WHERE {{where}} GROUP BY {key}"
+    )
+    return list(map(VoiceTotals._make, _select(db, query, recording, voice_ids, times)))
+
+
+def by_membership(
+    db: sqlite3.Connection, recording: Recording, voice_id: int, times: AirTimes
+) -> sqlite3.Cursor:
+    """The membership and length of each of a voice's turns, the least certain first."""
+    if times.since is None and times.until is None:
+        query = "SELECT membership, end - start FROM turns WHERE voice_id = ? ORDER BY 1"
+        return db.execute(query, (voice_id,))
+    query = f"SELECT t.membership, t.end - t.start FROM {_TURNS} WHERE {{where}} ORDER BY 1"
+    return _select(db, query, recording, [voice_id], times)
