@@ -15,6 +15,7 @@ UNPACKED_PRODUCTS = 1_000_000  # up to this m*n*k, OpenBLAS multiplies without c
 
 
 def aligned(matrix: Floats) -> Floats:
+    """A copy that starts on a cache line."""
     raw = np.empty(matrix.size * 4 + _CACHE_LINE_BYTES, np.uint8)
     skip = -raw.ctypes.data % _CACHE_LINE_BYTES
     out = raw[skip : skip + matrix.size * 4].view(np.float32).reshape(matrix.shape)
@@ -24,8 +25,8 @@ def aligned(matrix: Floats) -> Floats:
 
 def panel_columns(rows: int, inner: int, columns: int) -> int:
     """How many columns to take at a time in a matrix product, for OpenBLAS's fast path."""
-    most = UNPACKED_PRODUCTS // (rows * inner)
-    return columns if columns <= most else max(most // 64, 1) * 64
+    max_columns = UNPACKED_PRODUCTS // (rows * inner)
+    return columns if columns <= max_columns else max(max_columns // 64, 1) * 64
 
 
 class BlockProduct:
@@ -41,9 +42,8 @@ class BlockProduct:
 
     def __call__(self, inputs: Floats) -> Floats:
         """(n * rows, inner) -> (n * rows, columns)."""
-        return (inputs.reshape(self._blocks) @ self._matrix).reshape(
-            len(inputs), self._matrix.shape[1]
-        )
+        products = inputs.reshape(self._blocks) @ self._matrix
+        return products.reshape(len(inputs), self._matrix.shape[1])
 
 
 def unit_rows(vectors: Floats) -> Floats:

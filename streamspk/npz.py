@@ -14,15 +14,14 @@ _HEADER = "header"
 
 
 def to_npz(value: object, version: int) -> bytes:
-    """Large arrays are kept in half precision if that loses nothing; see `halved`."""
+    """A dataclass's file. Arrays are kept in half precision if that loses nothing; see `halved`."""
     arrays: dict[str, Any] = {}
 
     def keep(array: NDArray[Any]) -> list[str]:
         with np.errstate(over="ignore"):
             exact = array.dtype == np.float32 and np.array_equal(array, array.astype(np.float16))
-        arrays[name := f"a{len(arrays)}"] = np.ascontiguousarray(
-            array, np.float16 if exact else None
-        )
+        name = f"a{len(arrays)}"
+        arrays[name] = np.ascontiguousarray(array, np.float16 if exact else None)
         return [name, array.dtype.name]
 
     header = msgspec.json.encode({"version": version, "value": value}, enc_hook=keep)
@@ -32,15 +31,18 @@ def to_npz(value: object, version: int) -> bytes:
 
 
 def from_npz(content: bytes, kind: type[T], version: int) -> T:
-    """Raises ValueError for anything but such a file, of this version."""
+    """Reads what `to_npz` wrote. Raises ValueError for anything else, or for another version."""
     try:
         arrays: Mapping[str, NDArray[Any]] = np.load(io.BytesIO(content), allow_pickle=False)
         header = msgspec.json.decode(arrays[_HEADER].tobytes())
         found = header["version"]
         if found == version:
-            return msgspec.convert(
-                header["value"], kind, dec_hook=lambda _, at: arrays[at[0]].astype(at[1])
-            )
+
+            def fetch(_: type, reference: list[str]) -> NDArray[Any]:
+                name, dtype = reference
+                return arrays[name].astype(dtype)
+
+            return msgspec.convert(header["value"], kind, dec_hook=fetch)
     except Exception as error:  # zipfile, NumPy and msgspec each have their own
         raise ValueError("it is damaged, or not a file of this kind") from error
     raise ValueError(f"it has format version {found}, and this release reads version {version}")

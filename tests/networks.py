@@ -6,6 +6,8 @@ from onnx import helper, numpy_helper
 
 
 class Builder:
+    """Collects an ONNX graph's nodes and constants."""
+
     def __init__(self, seed=0):
         self.nodes = []
         self.constants = []
@@ -79,7 +81,7 @@ def framewise():
 
 
 def little_campplus():
-    """CAM++'s layout with random weights: a residual front, masked dense layers, transits and pooling."""
+    """CAM++'s layout with random weights: residual front, masked dense layers, transits, pool."""
     net = Builder()
     image = net.add("Unsqueeze", net.add("Transpose", "x", perm=[0, 2, 1]), np.array([1]))
     x = net.conv(image, 16, 1, 3, 3)

@@ -1,4 +1,4 @@
-"""A speaker's ASM, by mean-only MAP over rounds of decoding and adaptation (Tsao et al., section 3.1)."""
+"""A speaker's ASM, by rounds of decoding and mean-only MAP (Tsao et al., section 3.1)."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""One round over an utterance: decode it into units, then collect Baum-Welch statistics along that transcription."""
+"""Baum-Welch for the ASM: decodes an utterance into units, and collects statistics inside each."""
 
 from dataclasses import dataclass, replace
 
@@ -17,6 +17,8 @@ _PIECE_ROWS = 1000  # a longer utterance is taken in pieces, which bounds the me
 
 @dataclass
 class Counts:
+    """What one round of training adds up."""
+
     gaussians: Statistics
     moves: NDArray[np.float64]  # (S, 2) expected stays and departures
     pairs: NDArray[np.int64]  # (U, U)
@@ -47,11 +49,12 @@ def forward_backward(
     starts: Indices,
     moves: NDArray[np.float64],
 ) -> Floats:
-    """(T, S) state posteriors inside each decoded unit, from the state it was entered in to the one it was left in.
+    """(T, S) state posteriors inside each decoded unit, between its first and last decoded state.
 
     Adds the expected stays and departures to `moves`.
     """
     frames = len(likelihoods)
+    stays, departures = moves.T
     occupancy = np.zeros(likelihoods.shape, np.float32)
     forward = np.full(likelihoods.shape, -np.inf)
     backward = np.full(likelihoods.shape, -np.inf)
@@ -64,26 +67,24 @@ def forward_backward(
         for t in range(start + 1, end):
             for s in range(first, last + 1):
                 arrived = forward[t - 1, s - 1] + leave[s - 1] if s > first else -np.inf
-                forward[t, s] = (
-                    np.logaddexp(forward[t - 1, s] + stay[s], arrived) + likelihoods[t, s]
-                )
+                stayed = forward[t - 1, s] + stay[s]
+                forward[t, s] = np.logaddexp(stayed, arrived) + likelihoods[t, s]
         total = forward[end - 1, last]
         occupancy[end - 1, last] = 1
-        moves[last, 1] += end < frames
+        if end < frames:
+            departures[last] += 1
         for t in range(end - 2, start - 1, -1):
             for s in range(first, last + 1):
                 stayed = stay[s] + likelihoods[t + 1, s] + backward[t + 1, s]
-                left = (
-                    leave[s] + likelihoods[t + 1, s + 1] + backward[t + 1, s + 1]
-                    if s < last
-                    else -np.inf
-                )
+                left = -np.inf
+                if s < last:
+                    left = leave[s] + likelihoods[t + 1, s + 1] + backward[t + 1, s + 1]
                 backward[t, s] = np.logaddexp(stayed, left)
-                stays = np.exp(forward[t, s] + stayed - total)
-                departures = np.exp(forward[t, s] + left - total)
-                occupancy[t, s] = stays + departures
-                moves[s, 0] += stays
-                moves[s, 1] += departures
+                stay_chance = np.exp(forward[t, s] + stayed - total)
+                departure_chance = np.exp(forward[t, s] + left - total)
+                occupancy[t, s] = stay_chance + departure_chance
+                stays[s] += stay_chance
+                departures[s] += departure_chance
     return occupancy
 
 
@@ -105,8 +106,7 @@ def count(asm: Asm, features: Floats, counts: Counts, bigram_weight: float = 0.0
 
 def refined(asm: Asm, counts: Counts, min_variance: Floats) -> Asm:
     """New Gaussians, transitions and bigram."""
-    transitions = (
-        ((counts.moves[:, 0] + 1) / (counts.moves.sum(1) + 2)).clip(max=0.9999).astype(np.float32)
-    )
+    stays, departures = counts.moves.T
+    transitions = ((stays + 1) / (stays + departures + 2)).clip(max=0.9999).astype(np.float32)
     gmm = reestimated(asm.gmm, counts.gaussians, min_variance)
     return replace(asm.with_gmm(gmm), transitions=transitions, bigram=bigram_of(counts.pairs))

@@ -8,9 +8,8 @@ from streamspk.arrays import Floats
 
 def pair_counts(labels: NDArray[np.int32], units: int) -> NDArray[np.int64]:
     """(U, U): how often the column's unit follows the row's in a decoded transcription."""
-    return np.bincount(labels[:-1] * units + labels[1:], minlength=units * units).reshape(
-        units, units
-    )
+    pairs = labels[:-1] * units + labels[1:]
+    return np.bincount(pairs, minlength=units * units).reshape(units, units)
 
 
 def bigram_of(counts: NDArray[np.int64]) -> Floats:

@@ -1,4 +1,4 @@
-"""Viterbi decoding over the ASM's loop of units: of a whole clip, or of a stream with a bounded traceback."""
+"""Viterbi decoding over the ASM's units: of a clip, or of a stream with a bounded traceback."""
 
 from typing import NamedTuple
 
@@ -25,9 +25,9 @@ class Arcs(NamedTuple):
 
 
 class Alignment(NamedTuple):
-    gaussians: (
-        Indices  # (T, K) flat indices of the best Gaussians of each frame's state, best first
-    )
+    """The K best Gaussians of each frame's state, best first."""
+
+    gaussians: Indices  # (T, K) flat indices
     posteriors: Floats  # (T, K), each row summing to 1
 
 
@@ -47,7 +47,7 @@ def _advance(
     origins: Indices,
     spare: Floats,
 ) -> tuple[int, float]:
-    """One frame. Returns the best state and its gain, which is taken off `paths` to keep them near zero."""
+    """Advances `paths` one frame. Returns the best state and its gain, which all paths lose."""
     units = len(enter)
     states = len(paths) // units
     leader = 0
@@ -79,7 +79,7 @@ def _advance(
 def viterbi(
     stay: Floats, leave: Floats, enter: Floats, likelihoods: Floats
 ) -> tuple[Indices, float]:
-    """The best states for (T, S) log likelihoods, and that path's log score. It may begin and end anywhere."""
+    """The best path for (T, S) log likelihoods, and its log score. It begins and ends anywhere."""
     frames, states = likelihoods.shape
     paths = np.zeros(states, np.float32)
     spare = np.empty(states, np.float32)
@@ -98,7 +98,7 @@ def viterbi(
 
 @numba.njit(cache=True, inline="always")
 def _pick(scores: Floats, first: int, gaussians: Indices, posteriors: Floats) -> None:
-    """The best of one state's (M,) scores, by insertion; `first` is that state's first flat index."""
+    """Picks the best of one state's (M,) scores. `first` is that state's first flat index."""
     last = len(gaussians) - 1
     for k in range(last + 1):
         gaussians[k] = first
@@ -139,12 +139,8 @@ def align(
     out = _no_alignment(len(features), best)
     for at in range(0, len(features), CHUNK_ROWS):
         part = slice(at, at + CHUNK_ROWS)
-        _pick_along(
-            asm.gmm.scores(expanded(features[part])),
-            path[part],
-            out.gaussians[part],
-            out.posteriors[part],
-        )
+        scores = asm.gmm.scores(expanded(features[part]))
+        _pick_along(scores, path[part], out.gaussians[part], out.posteriors[part])
     return out
 
 
@@ -161,7 +157,11 @@ def _follow(
     gaussians: Indices,
     posteriors: Floats,
 ) -> None:
-    """`scores` are (blocks, M, S, rows), `previous` is the block before, and `origins` a ring of lag + 1 frames."""
+    """Decodes blocks of a stream, and fills `gaussians` and `posteriors` for `lag` frames earlier.
+
+    `scores` are (blocks, M, S, rows), and `previous` is the block before. `origins` is a ring of
+    lag + 1 frames.
+    """
     blocks, size, states, rows = scores.shape
     lag = len(origins) - 1
     spare = np.empty(states, np.float32)
@@ -195,16 +195,15 @@ class Tables:
         states, size = asm.weights.shape
         self.block_shape = (size, states, rows)
         self.arcs = arcs_of(asm, bigram_weight)
-        by_place = (
-            asm.gmm.coefficients.reshape(states, size, -1).swapaxes(0, 1).reshape(states * size, -1)
-        )
+        by_state = asm.gmm.coefficients.reshape(states, size, -1)
+        by_place = by_state.swapaxes(0, 1).reshape(states * size, -1)
         step = max(UNPACKED_PRODUCTS // (rows * by_place.shape[1]) // 24, 1) * 24
         self._panels = [
             (slice(at, at + step), by_place[at : at + step]) for at in range(0, len(by_place), step)
         ]
 
     def scores(self, features: Floats) -> Floats:
-        """(blocks, M, S, rows), block by block so that the bits do not depend on how many there are."""
+        """(blocks, M, S, rows) log weighted densities, by block so chunking changes no bit."""
         size, states, rows = self.block_shape
         blocks = expanded(features).reshape(len(features) // rows, rows, -1).swapaxes(1, 2)
         # Aligning costs more than it saves on a small ASM.
@@ -216,7 +215,7 @@ class Tables:
 
 
 class Aligner:
-    """Decodes a stream in constant memory: a frame's state is that on the best path `lag` frames later."""
+    """Decodes a stream in constant memory. A frame's state is the best path's `lag` frames on."""
 
     def __init__(self, tables: Tables, lag: int = LAG_ROWS, best: int = BEST_GAUSSIANS) -> None:
         _, states, rows = tables.block_shape
@@ -232,7 +231,7 @@ class Aligner:
         self._previous = np.zeros(tables.block_shape, np.float32)
 
     def push(self, features: Floats) -> Alignment:
-        """Whole blocks of (T, D) in. Output row i is input row i - lag; the first `lag` have zero posteriors."""
+        """Aligns whole blocks of (T, D). Row i is of input row i - lag; the first `lag` are 0."""
         gaussians, posteriors = out = _no_alignment(len(features), self.best)
         memory = self._paths, self._origins, self._previous
         for at in range(0, len(features), self._chunk_rows):

@@ -1,7 +1,7 @@
 """Mixtures of diagonal Gaussians: likelihoods, sufficient statistics, EM and mean-only MAP.
 
-A `Gmm` holds one mixture for each of S states, so that a plain GMM (S = 1) and the ASM share this code.
-A Gaussian's flat index is state * M + its place in the state.
+A `Gmm` holds one mixture for each of S states, so that a plain GMM (S = 1) and the ASM share this
+code. A Gaussian's flat index is state * M + its place in the state.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from streamspk.arrays import Floats
 
-# (S * M, 2 D + 1): each Gaussian's posterior-weighted sum of `expanded` frames, that is of x^2, x and 1.
+# (S * M, 2 D + 1): each Gaussian's posterior-weighted sums of x^2, x and 1 (`expanded` frames).
 Statistics: TypeAlias = NDArray[np.float64]
 
 CHUNK_ROWS = 128  # the scores of this many frames stay in the second-level cache
@@ -27,6 +27,8 @@ _MIN_FRAMES = 1.0  # a Gaussian with fewer keeps its mean and variance
 
 @dataclass(frozen=True, eq=False)
 class Gmm:
+    """A mixture of M Gaussians in D dimensions, for each of S states."""
+
     weights: Floats  # (S, M)
     means: Floats  # (S, M, D)
     variances: Floats  # (S, M, D)
@@ -37,14 +39,11 @@ class Gmm:
 
     @cached_property
     def coefficients(self) -> Floats:
-        """(S * M, 2 D + 1): the product of a row and an `expanded` frame is log w_i + log N(x; m_i, v_i)."""
-        means, variances = (
-            a.reshape(-1, self.dim).astype(np.float64) for a in (self.means, self.variances)
-        )
-        constant = (
-            np.log(self.weights.ravel())
-            - (np.log(2 * np.pi * variances) + means**2 / variances).sum(1) / 2
-        )
+        """(S * M, 2 D + 1), such that row i . expanded(x) = log w_i + log N(x; m_i, v_i)."""
+        means = self.means.reshape(-1, self.dim).astype(np.float64)
+        variances = self.variances.reshape(-1, self.dim).astype(np.float64)
+        normalisers = (np.log(2 * np.pi * variances) + means**2 / variances).sum(1) / 2
+        constant = np.log(self.weights.ravel()) - normalisers
         return np.column_stack((-0.5 / variances, means / variances, constant)).astype(np.float32)
 
     def scores(self, rows: Floats) -> Floats:
@@ -55,9 +54,8 @@ class Gmm:
         """(T, D) -> (T, S): log p(x | state)."""
         out = np.empty((len(features), len(self.weights)), np.float32)
         for at in range(0, len(features), CHUNK_ROWS):
-            out[at : at + CHUNK_ROWS] = mixed(
-                self.scores(expanded(features[at : at + CHUNK_ROWS]))
-            ).T
+            part = slice(at, at + CHUNK_ROWS)
+            out[part] = mixed(self.scores(expanded(features[part]))).T
         return out
 
     def no_statistics(self) -> Statistics:
@@ -67,17 +65,16 @@ class Gmm:
 def stacked(parts: Sequence[Gmm]) -> Gmm:
     """The states of all the parts, in order."""
     return Gmm(
-        *(
-            np.concatenate(a)
-            for a in zip(*((p.weights, p.means, p.variances) for p in parts), strict=True)
-        )
+        np.concatenate([part.weights for part in parts]),
+        np.concatenate([part.means for part in parts]),
+        np.concatenate([part.variances for part in parts]),
     )
 
 
 def variance_floor(features: Floats) -> Floats:
-    return np.asarray(
-        np.maximum(VARIANCE_FLOOR * features.var(0, dtype=np.float64), 1e-6), np.float32
-    )
+    """The lowest variance that a Gaussian of these frames may have, in each dimension."""
+    floor = VARIANCE_FLOOR * features.var(0, dtype=np.float64)
+    return np.asarray(np.maximum(floor, 1e-6), np.float32)
 
 
 @numba.njit(cache=True)
@@ -106,7 +103,7 @@ def _exp(x: np.float32) -> np.float32:
 
 @numba.njit(cache=True, fastmath=True)
 def mixed(scores: Floats) -> Floats:
-    """(A, M, T) -> (A, T): the log of the sum over M Gaussians. Frames come last, to fill the vector lanes."""
+    """(A, M, T) -> (A, T): log-sum-exp over M Gaussians. Frames come last, to vectorise."""
     mixtures, size, frames = scores.shape
     out = np.empty((mixtures, frames), np.float32)
     total = np.empty(frames, np.float32)
@@ -155,6 +152,7 @@ def statistics_of(gmm: Gmm, features: Floats) -> Statistics:
 
 
 def _parts(gmm: Gmm, statistics: Statistics) -> tuple[Statistics, Statistics, Statistics]:
+    """Each Gaussian's sum of x^2, sum of x, and count, by state."""
     by_state = statistics.reshape(*gmm.weights.shape, -1)
     return by_state[..., : gmm.dim], by_state[..., gmm.dim : -1], by_state[..., -1:]
 
@@ -173,9 +171,8 @@ def reestimated(gmm: Gmm, statistics: Statistics, min_variance: Floats | float) 
 def map_adapted(prior: Gmm, statistics: Statistics, relevance: float = RELEVANCE) -> Gmm:
     """Mean-only MAP: m' = (sum of x + r m) / (n + r)."""
     _, sums, counts = _parts(prior, statistics)
-    return replace(
-        prior, means=((sums + relevance * prior.means) / (counts + relevance)).astype(np.float32)
-    )
+    means = (sums + relevance * prior.means) / (counts + relevance)
+    return replace(prior, means=means.astype(np.float32))
 
 
 def fit_gmm(

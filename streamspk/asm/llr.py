@@ -1,7 +1,6 @@
-"""The log-likelihood ratio of speakers against the background: exact, fast, and Z-normalised."""
+"""The log-likelihood ratio of speakers against the background, exact and fast."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import scipy.special
@@ -21,15 +20,14 @@ def exact_llr(
 ) -> Floats:
     """Tsao et al., eq. 2, for each speaker: every model decodes the utterance for itself."""
     scores = np.array([log_score(speaker, features, bigram_weight) for speaker in speakers])
-    return np.asarray(
-        (scores - log_score(background, features, bigram_weight)) / len(features), np.float32
-    )
+    llrs = scores - log_score(background, features, bigram_weight)
+    return np.asarray(llrs / len(features), np.float32)
 
 
 def fast_llr(
     background: Asm, speakers: Sequence[Asm], features: Floats, alignment: Alignment
 ) -> Floats:
-    """Eq. 2 on the background's alignment and best Gaussians alone, which needs no decoding for a speaker."""
+    """Eq. 2 on the background's alignment and best Gaussians, with no decoding for a speaker."""
     gaussians = alignment.gaussians
     dim = features.shape[1]
     means = background.means.reshape(-1, dim)
@@ -40,25 +38,7 @@ def fast_llr(
     for i, speaker in enumerate(speakers):
         shifts = speaker.means.reshape(-1, dim) - means
         # log N(x; m + s, v) - log N(x; m, v) = s (x - m) / v - s^2 / 2v
-        gains = (
-            np.einsum("tkd,tkd->tk", shifts[gaussians], pulls)
-            - (shifts**2 * precisions).sum(1)[gaussians] / 2
-        )
+        costs = (shifts**2 * precisions).sum(1) / 2
+        gains = np.einsum("tkd,tkd->tk", shifts[gaussians], pulls) - costs[gaussians]
         scores[i] = scipy.special.logsumexp(gains + log_posteriors, axis=1).mean()
     return scores
-
-
-@dataclass(frozen=True)
-class ZNorm:
-    """Tsao et al., eq. 3: each speaker's scores in units of how impostors score against that speaker."""
-
-    mean: Floats
-    deviation: Floats
-
-    @classmethod
-    def of(cls, impostor_scores: Floats) -> "ZNorm":
-        """From (impostors, speakers) scores."""
-        return cls(impostor_scores.mean(0), np.maximum(impostor_scores.std(0), 1e-6))
-
-    def __call__(self, scores: Floats) -> Floats:
-        return (scores - self.mean) / self.deviation

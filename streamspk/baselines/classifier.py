@@ -1,24 +1,16 @@
-"""Classifiers of utterances (Prasad et al., section 7), and their file."""
+"""Classifiers of utterances (Prasad et al., section 7)."""
 
-import json
-import zipfile
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 import scipy.special
-from numpy.typing import NDArray
 
-from streamspk.arrays import Floats
+from streamspk.arrays import Floats, unit_rows
 from streamspk.asm.gmm import Gmm
 from streamspk.baselines.names import KernelName
-from streamspk.baselines.svm import Svm, gram, supervector, unit_length
-from streamspk.errors import StreamspkError
+from streamspk.baselines.svm import Svm, gram, supervector
 from streamspk.features.cepstra import CepstraSettings
 
-FORMAT = "streamspk classifier 1"
 CEPSTRA = CepstraSettings(count=13, derivatives=2, stride=1)
 
 
@@ -34,24 +26,23 @@ class Stage:
     gmm: Gmm
     kernel: KernelName | None = None
     examples: Floats = field(default_factory=lambda: np.empty((0, 0), np.float32))
-    machines: tuple[Svm, ...] = ()
+    svms: tuple[Svm, ...] = ()
 
     def posteriors(self, features: Floats) -> Floats:
+        """The probability of each label, for an utterance's (T, D) features."""
         if self.kernel is None:
             # Eq. 6 divides by the number of frames, which are far from independent.
             return np.asarray(scipy.special.softmax(self.gmm.likelihoods(features).mean(0)))
-        kernels = gram(
-            self.kernel, unit_length(supervector(self.gmm, features, self.kernel)), self.examples
-        )
-        return np.asarray(
-            scipy.special.softmax(
-                [scipy.special.log_expit(m.log_odds(kernels)) for m in self.machines]
-            )
-        )
+        vector = unit_rows(supervector(self.gmm, features, self.kernel))
+        kernels = gram(self.kernel, vector, self.examples)
+        log_chances = [scipy.special.log_expit(svm.log_odds(kernels)) for svm in self.svms]
+        return np.asarray(scipy.special.softmax(log_chances))
 
 
 @dataclass(frozen=True)
 class Classified:
+    """A classifier's answer. Only a two-stage classifier gives a `sex`."""
+
     label: str
     confidence: float
     sex: str | None
@@ -59,7 +50,7 @@ class Classified:
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
-    """One stage; or, with `by_sex`, a first stage that chooses the sex and a second for each of its labels."""
+    """Labels an utterance. With `by_sex`, the first stage chooses the sex and so the second."""
 
     first: Stage
     by_sex: tuple[Stage, ...] = ()
@@ -74,56 +65,3 @@ class Classifier:
             sex = self.first.labels[posteriors.argmax()]
             posteriors = stage.posteriors(features)
         return Classified(stage.labels[posteriors.argmax()], float(posteriors.max()), sex)
-
-
-def _stage_arrays(stage: Stage) -> Iterator[tuple[str, NDArray[Any]]]:
-    yield from (
-        ("weights", stage.gmm.weights),
-        ("means", stage.gmm.means),
-        ("variances", stage.gmm.variances),
-    )
-    yield "examples", stage.examples
-    yield (
-        "machines",
-        np.array([np.append(machine.weights, machine.sigmoid) for machine in stage.machines]),
-    )
-
-
-def _stage_from(header: Mapping[str, Any], arrays: Mapping[str, Floats], prefix: str) -> Stage:
-    gmm = Gmm(*(arrays[prefix + name] for name in ("weights", "means", "variances")))
-    machines = tuple(Svm(row[:-2], row[-2:]) for row in arrays[prefix + "machines"])
-    return Stage(
-        tuple(header["labels"]), gmm, header["kernel"], arrays[prefix + "examples"], machines
-    )
-
-
-def save_classifier(classifier: Classifier, path: Path) -> None:
-    stages = (classifier.first, *classifier.by_sex)
-    header = {
-        "format": FORMAT,
-        "cepstra": asdict(classifier.cepstra),
-        "stages": [{"labels": stage.labels, "kernel": stage.kernel} for stage in stages],
-    }
-    arrays = {
-        f"{i}.{name}": array
-        for i, stage in enumerate(stages)
-        for name, array in _stage_arrays(stage)
-    }
-    with path.open("wb") as file:
-        np.savez(file, allow_pickle=False, header=json.dumps(header), **arrays)
-
-
-def load_classifier(path: Path) -> Classifier:
-    try:
-        with np.load(path, allow_pickle=False) as arrays:
-            header = json.loads(str(arrays["header"]))
-            if header["format"] != FORMAT:
-                raise ValueError(header["format"])
-            first, *by_sex = (
-                _stage_from(stage, arrays, f"{i}.") for i, stage in enumerate(header["stages"])
-            )
-        return Classifier(first, tuple(by_sex), CepstraSettings(**header["cepstra"]))
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        raise StreamspkError(
-            f"{path} is not a file of this version's `streamspk classify train`"
-        ) from error

@@ -1,4 +1,7 @@
-"""GMM supervectors, their kernels, and SVMs with Platt's sigmoid (Prasad et al., sections 5 and 6)."""
+"""GMM supervectors, their kernels, and SVMs with Platt's sigmoid (Prasad et al., sections 5, 6).
+
+MAP moves the means further the longer the utterance, so supervectors are compared at length 1.
+"""
 
 from dataclasses import dataclass
 
@@ -23,22 +26,11 @@ def supervector(
     For "kl" each is scaled by sqrt(w / variance), so that half a squared distance is the bound
     on the Kullback-Leibler divergence between two adapted mixtures.
     """
-    shifts = (
-        map_adapted(background, statistics_of(background, features), relevance).means
-        - background.means
-    )
-    return (
-        shifts * np.sqrt(background.weights[..., None] / background.variances)
-        if kernel == "kl"
-        else shifts
-    ).ravel()
-
-
-def unit_length(vectors: Floats) -> Floats:
-    """MAP moves the means further the longer the utterance; the direction is what describes the voice."""
-    return np.asarray(
-        vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12), np.float32
-    )
+    adapted = map_adapted(background, statistics_of(background, features), relevance)
+    shifts = adapted.means - background.means
+    if kernel == "kl":
+        shifts = shifts * np.sqrt(background.weights[..., None] / background.variances)
+    return shifts.ravel()
 
 
 def gram(kernel: KernelName, a: Floats, b: Floats) -> Floats:
@@ -55,35 +47,36 @@ def gram(kernel: KernelName, a: Floats, b: Floats) -> Floats:
 class Svm:
     """One class against the rest."""
 
-    weights: Floats  # (N + 1,) alpha_i y_i for each training example, and the bias last
-    sigmoid: Floats  # (2,) -a1 and -a2 of eq. 9
-    held_out: Floats | None = (
-        None  # (N,) each example's log odds from a machine that was not trained on it
-    )
+    weights: Floats  # (N,) alpha_i y_i for each training example
+    bias: float
+    slope: float = 1.0  # -a1 of eq. 9
+    offset: float = 0.0  # -a2
+    held_out: Floats | None = None  # (N,) each example's log odds from an SVM trained without it
 
     def margin(self, kernels: Floats) -> Floats:
         """Eq. 8 before the sign, from the (..., N) kernels with the training examples."""
-        return np.asarray(kernels @ self.weights[:-1] + self.weights[-1])
+        return np.asarray(kernels @ self.weights + self.bias)
 
     def log_odds(self, kernels: Floats) -> Floats:
         """Eq. 9, as log P / (1 - P)."""
-        return np.asarray(self.sigmoid[0] * self.margin(kernels) + self.sigmoid[1])
+        return np.asarray(self.slope * self.margin(kernels) + self.offset)
 
 
-def _dual(kernels: Floats, positive: NDArray[np.bool_]) -> Floats:
+def _fit_margin(kernels: Floats, positive: NDArray[np.bool_]) -> Svm:
+    """An SVM whose sigmoid is not fitted yet."""
     from sklearn.svm import SVC
 
     fitted = SVC(C=PENALTY, kernel="precomputed").fit(kernels, positive)
-    weights = np.zeros(len(positive) + 1, np.float32)
+    weights = np.zeros(len(positive), np.float32)
     weights[fitted.support_] = fitted.dual_coef_[0]
-    weights[-1] = fitted.intercept_[0]
-    return weights
+    return Svm(weights, float(np.float32(fitted.intercept_[0])))
 
 
 def fit_svm(kernels: Floats, positive: NDArray[np.bool_]) -> Svm:
-    """From the (N, N) kernels of at least two examples of each side.
+    """Trains an SVM on the (N, N) kernels of at least two examples of each side.
 
-    The sigmoid is fitted to held-out margins. Folds are runs of neighbours, which are often one person's.
+    The sigmoid is fitted to held-out margins. Folds are runs of neighbours, which are often one
+    person's.
     """
     folds = np.empty(len(positive), np.int64)
     held_out = np.empty(len(positive), np.float32)
@@ -92,7 +85,9 @@ def fit_svm(kernels: Floats, positive: NDArray[np.bool_]) -> Svm:
     for fold in np.unique(folds):
         held = folds == fold
         kept = folds != fold
-        weights = _dual(kernels[np.ix_(kept, kept)], positive[kept])
-        held_out[held] = kernels[np.ix_(held, kept)] @ weights[:-1] + weights[-1]
+        svm = _fit_margin(kernels[np.ix_(kept, kept)], positive[kept])
+        held_out[held] = svm.margin(kernels[np.ix_(held, kept)])
     sigmoid = fit_sigmoid(held_out[:, None], positive)
-    return Svm(_dual(kernels, positive), sigmoid, sigmoid[0] * held_out + sigmoid[1])
+    slope = sigmoid.slopes.item()
+    svm = _fit_margin(kernels, positive)
+    return Svm(svm.weights, svm.bias, slope, sigmoid.bias, slope * held_out + sigmoid.bias)

@@ -3,18 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamspk.arrays import Floats
+from streamspk.arrays import Floats, unit_rows
 from streamspk.asm.adaptation import adapt
 from streamspk.asm.decoder import align
 from streamspk.asm.hmm import Asm
 from streamspk.asm.llr import exact_llr, fast_llr
 from streamspk.baselines.background import BaselineModels
 from streamspk.baselines.names import KERNELS, KernelName
-from streamspk.baselines.svm import Svm, fit_svm, gram, supervector, unit_length
+from streamspk.baselines.svm import Svm, fit_svm, gram, supervector
 from streamspk.baselines.vq import codebook_of, nearest
 
 CODEWORDS = 128
@@ -24,6 +24,8 @@ _MAX_EXAMPLES = 32  # of one speaker, for an SVM; more speech makes them longer
 
 
 class System(ABC):
+    """A way to model speakers and to score an utterance against their models."""
+
     @abstractmethod
     def enroll(self, utterances: Sequence[Floats]) -> Any:
         """A speaker's model, from (T, D) features."""
@@ -38,23 +40,24 @@ class System(ABC):
 
 
 class Codebooks(System):
-    """Vector quantisation: by how much a speaker's codebook distorts less than one of the impostors'."""
+    """Vector quantisation. score = distortion under the impostors' codebook - the speaker's."""
 
     def __init__(self, cohort: Floats) -> None:
         self._scale = 1 / cohort.std((0, 1))
         self._anyone = self.enroll(list(cohort))
 
     def enroll(self, utterances: Sequence[Floats]) -> Floats:
-        return codebook_of(
-            np.concatenate(utterances) * self._scale, CODEWORDS, np.random.default_rng(0)
-        )
+        vectors = np.concatenate(utterances) * self._scale
+        return codebook_of(vectors, CODEWORDS, np.random.default_rng(0))
 
     def scores(self, speakers: Sequence[Floats], features: Floats) -> Floats:
         vectors = features * self._scale
-        distortions = np.array(
-            [np.sqrt(nearest(book, vectors)[1]).mean() for book in (self._anyone, *speakers)]
-        )
-        return np.asarray(distortions[0] - distortions[1:])
+
+        def distortion(codebook: Floats) -> np.float32:
+            _, squared_distances = nearest(codebook, vectors)
+            return np.float32(np.sqrt(squared_distances).mean())
+
+        return distortion(self._anyone) - np.array([distortion(book) for book in speakers])
 
 
 @dataclass(frozen=True)
@@ -75,8 +78,15 @@ class Adapted(System):
         return exact_llr(self.background, speakers, features, self.bigram_weight)
 
 
+class _SvmSpeaker(NamedTuple):
+    """A speaker's supervectors, and the SVM that was trained on them and then the cohort's."""
+
+    examples: Floats
+    svm: Svm
+
+
 class SupervectorSvms(System):
-    """One SVM for each speaker: pieces of the enrollment against the cohort. A score is Platt's log odds."""
+    """One SVM a speaker: pieces of the enrollment against the cohort. Scores are log odds."""
 
     def __init__(self, background: BaselineModels, kernel: KernelName) -> None:
         self._gmm = background.supervector_gmm.gmm
@@ -86,34 +96,31 @@ class SupervectorSvms(System):
         self._among_impostors = gram(kernel, self._impostors, self._impostors)
 
     def _vectors(self, utterances: Sequence[Floats]) -> Floats:
-        return unit_length(
-            np.array([supervector(self._gmm, x, self._kernel, SVM_RELEVANCE) for x in utterances])
-        )
+        vectors = [supervector(self._gmm, x, self._kernel, SVM_RELEVANCE) for x in utterances]
+        return unit_rows(np.array(vectors))
 
-    def enroll(self, utterances: Sequence[Floats]) -> tuple[Floats, Svm]:
+    def enroll(self, utterances: Sequence[Floats]) -> _SvmSpeaker:
         speech = np.concatenate(utterances)
-        own = self._vectors(
-            np.array_split(speech, np.clip(len(speech) // self._rows, 2, _MAX_EXAMPLES))
-        )
+        pieces = np.clip(len(speech) // self._rows, 2, _MAX_EXAMPLES)
+        own = self._vectors(np.array_split(speech, pieces))
+        among_own = gram(self._kernel, own, own)
         across = gram(self._kernel, own, self._impostors)
-        kernels = np.block(
-            [[gram(self._kernel, own, own), across], [across.T, self._among_impostors]]
-        )
-        return own, fit_svm(kernels, np.arange(len(kernels)) < len(own))
+        kernels = np.block([[among_own, across], [across.T, self._among_impostors]])
+        return _SvmSpeaker(own, fit_svm(kernels, np.arange(len(kernels)) < len(own)))
 
-    def scores(self, speakers: Sequence[tuple[Floats, Svm]], features: Floats) -> Floats:
+    def scores(self, speakers: Sequence[_SvmSpeaker], features: Floats) -> Floats:
         vector = self._vectors([features])[0]
-        shared = gram(self._kernel, vector, self._impostors)
-        return np.array(
-            [
-                svm.log_odds(np.append(gram(self._kernel, vector, own), shared))
-                for own, svm in speakers
-            ]
-        )
+        with_impostors = gram(self._kernel, vector, self._impostors)
+        scores = []
+        for speaker in speakers:
+            with_own = gram(self._kernel, vector, speaker.examples)
+            scores.append(speaker.svm.log_odds(np.append(with_own, with_impostors)))
+        return np.array(scores)
 
-    def impostor_scores(self, speakers: Sequence[tuple[Floats, Svm]], cohort: Floats) -> Floats:
-        """The cohort trained these machines, and so lies on their margins, with no spread."""
-        return np.array([np.asarray(svm.held_out)[-len(cohort) :] for _, svm in speakers]).T
+    def impostor_scores(self, speakers: Sequence[_SvmSpeaker], cohort: Floats) -> Floats:
+        """Held-out scores. The cohort trained these SVMs, so it lies on their margins."""
+        held_out = [np.asarray(speaker.svm.held_out)[-len(cohort) :] for speaker in speakers]
+        return np.array(held_out).T
 
 
 def system_of(name: str, background: BaselineModels) -> System:
@@ -122,8 +129,8 @@ def system_of(name: str, background: BaselineModels) -> System:
         return Codebooks(background.cohort)
     if name == "gmm":
         return Adapted(background.gmm)
-    if name in ("asm", "asm-bigram", "asm-fast"):
-        return Adapted(
-            background.asm, 0.0 if name == "asm" else BIGRAM_WEIGHT, fast=name == "asm-fast"
-        )
+    if name == "asm":
+        return Adapted(background.asm)
+    if name in ("asm-bigram", "asm-fast"):
+        return Adapted(background.asm, BIGRAM_WEIGHT, fast=name == "asm-fast")
     return SupervectorSvms(background, {f"svm-{kernel}": kernel for kernel in KERNELS}[name])

@@ -1,12 +1,14 @@
 """Vector quantisation: a codebook by k-means, and the distortion of frames under it."""
 
+import warnings
+
 import numpy as np
-import scipy.sparse
 from numpy.typing import NDArray
 
 from streamspk.arrays import Floats
 
 _CHUNK_ROWS = 1024
+_MAX_TRAINING_ROWS = 100_000  # SciPy holds every vector's distance to every codeword at once
 
 
 def nearest(codebook: Floats, vectors: Floats) -> tuple[NDArray[np.intp], Floats]:
@@ -27,14 +29,14 @@ def nearest(codebook: Floats, vectors: Floats) -> tuple[NDArray[np.intp], Floats
 def codebook_of(
     vectors: Floats, size: int, rng: np.random.Generator, iterations: int = 20
 ) -> Floats:
-    """Lloyd's algorithm, from codewords drawn among the vectors."""
-    codebook = vectors[rng.choice(len(vectors), min(size, len(vectors)), replace=False)]
-    for _ in range(iterations):
-        labels, _ = nearest(codebook, vectors)
-        members = scipy.sparse.csc_array(
-            (np.ones(len(labels), np.float32), labels, np.arange(len(labels) + 1)),
-            (len(codebook), len(labels)),
-        )
-        counts = members.sum(1)[:, None]
-        codebook = np.where(counts > 0, (members @ vectors) / np.maximum(counts, 1), codebook)
-    return codebook
+    """A codebook by k-means, from codewords drawn among the vectors."""
+    from scipy.cluster.vq import kmeans2  # slow to import
+
+    if len(vectors) > _MAX_TRAINING_ROWS:
+        vectors = vectors[rng.choice(len(vectors), _MAX_TRAINING_ROWS, replace=False)]
+    start = vectors[rng.choice(len(vectors), min(size, len(vectors)), replace=False)]
+    with warnings.catch_warnings():
+        # A codeword that no vector chooses stays where it was, which does no harm.
+        warnings.filterwarnings("ignore", "One of the clusters is empty")
+        codebook, _ = kmeans2(vectors, start, iterations, minit="matrix", check_finite=False)
+    return np.asarray(codebook)

@@ -1,6 +1,5 @@
 """`classify`: supervector classifiers for any labels."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 from streamspk.baselines.names import KernelName
 from streamspk.cli.options import ConfigOption, JsonOption, StateOption, printable, tell
 from streamspk.errors import StreamspkError
+from streamspk.jsonl import json_line
 
 classify = typer.Typer(
     no_args_is_help=True, help="Train and apply a classifier of utterances, for your own labels."
@@ -48,7 +48,8 @@ def train(
     """Train a classifier on labelled utterances."""
     from streamspk.atomic import replacing
     from streamspk.audio.clips import read_clips
-    from streamspk.baselines.classifier import CEPSTRA, save_classifier
+    from streamspk.baselines.classifier import CEPSTRA
+    from streamspk.baselines.storage import save_classifier
     from streamspk.features.utterance import features_of
     from streamspk.training.classifier import MAX_EXAMPLES, Example, train_classifier
     from streamspk.training.labels import read_labels
@@ -60,7 +61,8 @@ def train(
             f"{labels} has {len(rows)} files, and a classifier takes at most {MAX_EXAMPLES}"
         )
     for row in rows:
-        if len(features := features_of(CEPSTRA, read_clips([row.path])[0])):
+        features = features_of(CEPSTRA, read_clips([row.path])[0])
+        if len(features):
             examples.append(Example(features, row.label, row.sex))
         else:
             tell(f"warning: left out {row.path}, which has no speech")
@@ -86,16 +88,13 @@ def apply(
     """Label each file. One with no speech gets no label."""
     from streamspk.audio.clips import read_clips
     from streamspk.audio.files import media_files
-    from streamspk.baselines.classifier import load_classifier
+    from streamspk.baselines.storage import load_classifier
     from streamspk.features.utterance import features_of
 
     loaded = load_classifier(classifier)
     failed = False
-    if not (
-        files := [
-            file for path in paths for file in (media_files(path) if path.is_dir() else [path])
-        ]
-    ):
+    files = [file for path in paths for file in (media_files(path) if path.is_dir() else [path])]
+    if not files:
         raise StreamspkError("found no audio or video files")
     for file in files:
         try:
@@ -110,13 +109,10 @@ def apply(
                 "label": found and found.label,
                 "confidence": found and round(found.confidence, 3),
             }
-            print(json.dumps({"file": str(file), **fields, "sex": found and found.sex}))
+            print(json_line({"file": str(file), **fields, "sex": found and found.sex}), end="")
+        elif found:
+            print(printable(f"{file}: {found.label} ({found.confidence:.2f})"))
         else:
-            print(
-                printable(
-                    f"{file}: "
-                    + (f"{found.label} ({found.confidence:.2f})" if found else "no speech")
-                )
-            )
+            print(printable(f"{file}: no speech"))
     if failed:
         raise typer.Exit(1)

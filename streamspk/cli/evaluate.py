@@ -1,8 +1,7 @@
-"""`evaluate`: error rates on labelled speakers, on a trial list, or on recordings with references."""
+"""`evaluate`: error rates on labelled speakers, a trial list, or recordings with references."""
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,6 +18,7 @@ from streamspk.cli.options import (
     print_table,
     tell,
 )
+from streamspk.jsonl import json_line
 from streamspk.names import name_key
 from streamspk.state.directory import State
 from streamspk.store.speakers import find_speaker, get_speaker
@@ -44,20 +44,21 @@ PlotOption = Annotated[
 
 
 def _systems(text: str, plot: Path | None, has_verifier: bool) -> list[str]:
-    """Also checks all that can fail after a long run."""
+    """The names that --systems gives. It also checks --plot, which would fail after a long run."""
     if plot:
         if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
             raise typer.BadParameter("--plot takes a .png, .svg or .pdf file")
         import streamspk.evaluation.plots  # noqa: F401
     names = list(dict.fromkeys(text.lower().replace(",", " ").split()))
     if names == ["all"]:
-        return [*PAPER_SYSTEMS, "engine", *["verifier"] * has_verifier]
+        return [*PAPER_SYSTEMS, "engine", *(["verifier"] if has_verifier else [])]
     if not names or not set(names) <= set(SYSTEMS):
         raise typer.BadParameter(f"--systems takes all, or any of {', '.join(SYSTEMS)}")
     return names
 
 
 def _lengths(text: str | None) -> Sequence[float | None]:
+    """The lengths that --seconds gives. None stands for whole files."""
     try:
         lengths = [float(part) for part in (text or "").split(",") if text]
     except ValueError:
@@ -68,6 +69,7 @@ def _lengths(text: str | None) -> Sequence[float | None]:
 
 
 def _report(found: Mapping[float | None, Results], plot: Path | None, as_json: bool) -> None:
+    """Prints each system's error rates for each length of test, and draws the plot."""
     from streamspk.evaluation.rates import Estimate
 
     panels = {}
@@ -87,7 +89,7 @@ def _report(found: Mapping[float | None, Results], plot: Path | None, as_json: b
             }
             if as_json:
                 fields = {name: rate and rate._asdict() for name, rate in rates.items()}
-                print(json.dumps({"system": system, "seconds": seconds, **counts, **fields}))
+                print(json_line({"system": system, "seconds": seconds, **counts, **fields}), end="")
             cells = [
                 f"{r.value:.2f} ({r.low:.2f}-{r.high:.2f})" if r else "" for r in rates.values()
             ]
@@ -126,7 +128,7 @@ def speakers(
     config: ConfigOption = None,
 ) -> None:
     """Enroll each speaker on one session, and test on the others. The state does not change."""
-    plan = enroll_seconds, _lengths(seconds), tests
+    test_s = _lengths(seconds)
     from streamspk.evaluation.scorers import trial_scorer_of
     from streamspk.evaluation.trials import Plan, run_folder
     from streamspk.model.background import load_model
@@ -134,8 +136,9 @@ def speakers(
     with open_state(state, config)[0] as opened:
         names = _systems(systems, plot, bool(opened.setup().verifier and not model))
         other = load_model(model) if model else None
-        judges = [trial_scorer_of(name, opened, other) for name in names]
-    _report(run_folder(folder, judges, Plan(*plan), tell), plot, as_json)
+        scorers = [trial_scorer_of(name, opened, other) for name in names]
+    plan = Plan(enroll_s=enroll_seconds, test_s=test_s, tests_a_session=tests)
+    _report(run_folder(folder, scorers, plan, tell), plot, as_json)
 
 
 def _clips_of(state: State, model: Path | str) -> Sequence[Samples]:
@@ -174,11 +177,12 @@ def trials(
     with open_state(state, config)[0] as opened:
         names = _systems(systems, plot, bool(opened.setup().verifier and not model))
         other = load_model(model) if model else None
-        listed = read_trials(
-            trial_list,
-            root or trial_list.parent,
-            lambda name: s.name if (s := find_speaker(opened.db, name)) else None,
-        )
+
+        def enrolled(name: str) -> str | None:
+            speaker = find_speaker(opened.db, name)
+            return speaker.name if speaker else None
+
+        listed = read_trials(trial_list, root or trial_list.parent, enrolled)
         results = run_list(
             listed,
             lambda: [trial_scorer_of(name, opened, other) for name in names],
@@ -223,7 +227,8 @@ def recordings(
     references, unlabelled = with_references(paths)
     if unlabelled:
         tell(
-            f"warning: left out {len(unlabelled)} recordings that have no reference, such as {unlabelled[0]}"
+            f"warning: left out {len(unlabelled)} recordings that have no reference,"
+            f" such as {unlabelled[0]}"
         )
     opened, settings = open_state(state, config)
     with opened:
@@ -242,21 +247,12 @@ def recordings(
     current = figures_at(scored, now)
     if as_json:
         suggested = safe and {"least_confidence": safe, **figures[safe]}
-        print(
-            json.dumps(
-                {
-                    "recordings": len(scored),
-                    "least_confidence": now,
-                    **current,
-                    "suggested": suggested,
-                }
-            )
-        )
+        summary = {"recordings": len(scored), "least_confidence": now, **current}
+        print(json_line({**summary, "suggested": suggested}), end="")
         return
-    rows = [
-        ["now", now, *current.values()],
-        *([["suggested", safe, *figures[safe].values()]] if safe else []),
-    ]
+    rows = [["now", now, *current.values()]]
+    if safe:
+        rows.append(["suggested", safe, *figures[safe].values()])
     print_table(("", "least_confidence", *(f"{name} %" for name in current)), rows)
     if not safe:
         print(f"No setting names anyone while holding wrong names to {wrong_name:g}%.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +9,7 @@ import typer
 
 from streamspk.baselines.names import SYSTEMS
 from streamspk.cli.options import ConfigOption, JsonOption, StateOption, open_state, printable, tell
+from streamspk.jsonl import json_line
 
 if TYPE_CHECKING:
     from streamspk.scoring.decision import Naming
@@ -38,15 +38,15 @@ def _decide(
 
     opened, settings = open_state(state, config)
     with opened:
-        naming = identify_clip(
-            opened, read_clips([file])[0], claim, system, znorm, settings.least_confidence
-        )
+        clip = read_clips([file])[0]
+        naming = identify_clip(opened, clip, claim, system, znorm, settings.least_confidence)
     if not naming.candidates:
         tell(f"{file} has no speech.")
     return naming
 
 
 def _print(naming: Naming, otherwise: str, as_json: bool) -> None:
+    """Prints the decision. `otherwise` is the text for one that names nobody."""
     if as_json:
         candidates = [
             {"speaker": c.speaker, "confidence": round(c.confidence, 4)} for c in naming.candidates
@@ -56,19 +56,14 @@ def _print(naming: Naming, otherwise: str, as_json: bool) -> None:
             "confidence": round(naming.confidence, 4),
             "llr": round(naming.llr, 2),
         }
-        print(json.dumps({**decision, "candidates": candidates}))
-    elif naming.speaker or not naming.candidates:
-        print(
-            printable(
-                f"{naming.speaker} ({naming.confidence:.2f})" if naming.speaker else otherwise
-            )
-        )
+        print(json_line({**decision, "candidates": candidates}), end="")
+    elif naming.speaker:
+        print(printable(f"{naming.speaker} ({naming.confidence:.2f})"))
+    elif naming.candidates:
+        best = naming.candidates[0]
+        print(printable(f"{otherwise} ({best.confidence:.2f} for {best.speaker})"))
     else:
-        print(
-            printable(
-                f"{otherwise} ({naming.candidates[0].confidence:.2f} for {naming.candidates[0].speaker})"
-            )
-        )
+        print(otherwise)
 
 
 @app.command()
@@ -81,7 +76,10 @@ def verify(
     state: StateOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Say whether a clip is that enrolled speaker. The answer is on stdout; "no" is not a failure."""
+    """Say whether a clip is that enrolled speaker.
+
+    The answer is on stdout; "no" is not a failure.
+    """
     _print(_decide(name, file, system, znorm, state, config), "not verified", as_json)
 
 

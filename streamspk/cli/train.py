@@ -60,15 +60,8 @@ def train(
     out.parent.mkdir(parents=True, exist_ok=True)
     if out.is_dir() or not os.access(out.parent, os.W_OK):
         raise StreamspkError(f"cannot write {out}: give a file in a folder that you may write to")
-    model = train_model(
-        speakers,
-        chosen,
-        seed,
-        tell,
-        out.parent,
-        backgrounds,
-        load_model(networks_from) if networks_from else None,
-    )
+    lender = load_model(networks_from) if networks_from else None
+    model = train_model(speakers, chosen, seed, tell, out.parent, backgrounds, lender)
     with replacing(out) as draft:
         save_model(model, draft)
     print(printable(f"Wrote the model {model.id} to {out}."))

@@ -26,9 +26,7 @@ class Trials:
 
     target: NDArray[np.bool_]
     test: NDArray[np.int64]
-    block: NDArray[
-        np.int64
-    ]  # trials that share a speaker are not independent, and are resampled together
+    block: NDArray[np.int64]  # one speaker's trials are not independent, so are resampled together
 
     def __post_init__(self) -> None:
         if self.target.all() or not self.target.any():
@@ -45,14 +43,13 @@ class Estimate(NamedTuple):
     @classmethod
     def of(cls, draws: Rates) -> "Estimate":
         """From the measured rate, followed by the resampled ones."""
-        return cls(
-            *(round(100 * float(x), 2) for x in (draws[0], *np.nanpercentile(draws, [2.5, 97.5])))
-        )
+        low, high = np.nanpercentile(draws, [2.5, 97.5])
+        return cls(*(round(100 * float(rate), 2) for rate in (draws[0], low, high)))
 
 
 @dataclass(frozen=True)
 class Errors:
-    """Each rate is the measured one and then RESAMPLES others. All systems get the same resamples."""
+    """Error rates, each as measured and then in RESAMPLES resamples that all systems share."""
 
     eer: Rates
     min_dcf: Rates
@@ -67,20 +64,16 @@ def equal_error(misses: Rates, false_alarms: Rates) -> float:
 
 
 def min_cost(misses: Rates, false_alarms: Rates) -> float:
-    return float(
-        (
-            COST_OF_MISS * TARGET_PRIOR * misses
-            + COST_OF_FALSE_ALARM * (1 - TARGET_PRIOR) * false_alarms
-        ).min()
-    )
+    """minDCF: the lowest detection cost along the curve."""
+    miss_costs = COST_OF_MISS * TARGET_PRIOR * misses
+    false_alarm_costs = COST_OF_FALSE_ALARM * (1 - TARGET_PRIOR) * false_alarms
+    return float((miss_costs + false_alarm_costs).min())
 
 
 def _rejected(scores: Floats, blocks: NDArray[np.int64], count: int, thresholds: Rates) -> Rates:
     """(blocks, thresholds): how many of each block's scores lie below each threshold."""
-    return np.array(
-        [np.searchsorted(np.sort(scores[blocks == block]), thresholds) for block in range(count)],
-        float,
-    )
+    by_block = (np.sort(scores[blocks == block]) for block in range(count))
+    return np.array([np.searchsorted(ranked, thresholds) for ranked in by_block], float)
 
 
 def _identification(
@@ -94,26 +87,24 @@ def _identification(
     contested = np.isfinite(best).all(0)
     if not contested.any():
         return None
-    tests, wrong = (
-        np.bincount(owners, w, draws.shape[1])
-        for w in (contested, contested & (best[0] >= best[1]))
-    )
+    best_other, best_own = best
+    tests = np.bincount(owners, contested, draws.shape[1])
+    wrong = np.bincount(owners, contested & (best_other >= best_own), draws.shape[1])
     return np.asarray((draws @ wrong) / (draws @ tests))
 
 
 def errors_of(trials: Trials, scores: Floats) -> Errors:
+    """The error rates of one system's scores, with a bootstrap over blocks of trials."""
     blocks = np.unique(trials.block, return_inverse=True)[1] % _MAX_BLOCKS
     count = int(blocks.max()) + 1
     draws = np.ones((1 + RESAMPLES, count))
     draws[1:] = np.random.default_rng(0).multinomial(count, draws[0] / count, RESAMPLES)
     # Misses change only at target scores, so the curve's corners lie at and just above those.
     at = np.unique(scores[trials.target]).astype(np.float64)
-    thresholds = np.concatenate(
-        ([-np.inf], np.column_stack((at, np.nextafter(at, np.inf))).ravel(), [np.inf])
-    )
-    targets, others = (
-        _rejected(scores[s], blocks[s], count, thresholds) for s in (trials.target, ~trials.target)
-    )
+    corners = np.column_stack((at, np.nextafter(at, np.inf))).ravel()
+    thresholds = np.concatenate(([-np.inf], corners, [np.inf]))
+    targets = _rejected(scores[trials.target], blocks[trials.target], count, thresholds)
+    others = _rejected(scores[~trials.target], blocks[~trials.target], count, thresholds)
 
     def curve(draw: Rates) -> tuple[Rates, Rates]:
         missed = draw @ targets
@@ -121,9 +112,7 @@ def errors_of(trials: Trials, scores: Floats) -> Errors:
         return missed / missed[-1], 1 - refused / refused[-1]
 
     with np.errstate(invalid="ignore"):  # a resample may lack one kind of trial
-        eer, min_dcf = np.array(
-            [(equal_error(*both), min_cost(*both)) for both in map(curve, draws)]
-        ).T
-        return Errors(
-            eer, min_dcf, _identification(trials, scores, blocks, draws), *curve(draws[0])
-        )
+        rates = [(equal_error(*both), min_cost(*both)) for both in map(curve, draws)]
+        eer, min_dcf = np.array(rates).T
+        identification = _identification(trials, scores, blocks, draws)
+        return Errors(eer, min_dcf, identification, *curve(draws[0]))

@@ -1,4 +1,4 @@
-"""Scores the engine on recordings that have reference labels, and finds a safe confidence setting."""
+"""Scores the engine on recordings with reference labels, and finds a safe confidence setting."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,12 +17,12 @@ SETTINGS = (*(step / 100 for step in range(50, 100, 2)), 0.99, 0.995, 0.999, 0.9
 
 @dataclass(frozen=True)
 class ScoredRecording:
-    """A recording's reference and the engine's turns. `enrolled` holds the `name_key` of every enrolled name."""
+    """A recording's reference and the engine's turns."""
 
     reference: Sequence[Span]
     turns: Sequence[VoiceTurn]
     matches: Mapping[int, VoiceMatch]
-    enrolled: frozenset[str]
+    enrolled: frozenset[str]  # the `name_key` of every enrolled name
 
     def tally_at(self, least_confidence: float) -> Tally:
         found = []
@@ -32,20 +32,23 @@ class ScoredRecording:
         return tally(self.reference, found, self.enrolled.__contains__)
 
 
+def _rttm_beside(audio: Path) -> Path | None:
+    for suffix in (".rttm", ".RTTM"):
+        for path in (Path(f"{audio}{suffix}"), audio.with_suffix(suffix)):
+            if path.exists():
+                return path
+    return None
+
+
 def with_references(paths: Sequence[Path]) -> tuple[dict[Path, list[Span]], list[Path]]:
-    """The recordings that have an RTTM file beside them, with its spans; and those that have none."""
+    """The recordings that have an RTTM file beside them, with its spans; and the others."""
     found = {}
     unlabelled = []
-    for audio in (
-        file for path in paths for file in (media_files(path) if path.is_dir() else [path])
-    ):
-        audio.stat()
-        beside = (
-            path
-            for suffix in (".rttm", ".RTTM")
-            for path in (Path(f"{audio}{suffix}"), audio.with_suffix(suffix))
-        )
-        if (rttm := next(filter(Path.exists, beside), None)) is None:
+    files = (file for path in paths for file in (media_files(path) if path.is_dir() else [path]))
+    for audio in files:
+        audio.stat()  # a missing file is an error, not one without labels
+        rttm = _rttm_beside(audio)
+        if rttm is None:
             unlabelled.append(audio)
             continue
         segments = read_rttm(rttm)
@@ -62,11 +65,12 @@ def with_references(paths: Sequence[Path]) -> tuple[dict[Path, list[Span]], list
 
 
 def figures_at(recordings: Sequence[ScoredRecording], least_confidence: float) -> dict[str, float]:
+    """The figures of all the recordings together, at that setting."""
     return Tally.sum([recording.tally_at(least_confidence) for recording in recordings]).figures()
 
 
 def safe_setting(figures: Mapping[float, Mapping[str, float]], wrong_name: float) -> float | None:
-    """The lowest setting that names someone and, like all above it, holds wrong names to that percentage."""
+    """The lowest setting that names someone and, like all above it, keeps within `wrong_name`%."""
     safe = None
     for setting in sorted(figures, reverse=True):
         if figures[setting]["wrong_name"] > wrong_name:

@@ -1,13 +1,13 @@
-"""Any system as a judge of clips: the engine, the engine with its verifier, or one of the papers'."""
+"""The trial scorers: the engine, the engine with its verifier, and the papers' systems."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from streamspk.arrays import Floats, Samples
-from streamspk.baselines.background import BaselineModels
 from streamspk.baselines.names import PAPER_SYSTEMS, ZNORM
 from streamspk.baselines.scorer import BaselineScorer
+from streamspk.baselines.storage import from_extras
 from streamspk.errors import StreamspkError
 from streamspk.evaluation.trials import REJECTED, TrialScorer
 from streamspk.features.utterance import features_of
@@ -21,6 +21,8 @@ from streamspk.state.directory import State
 
 
 class EngineTrialScorer:
+    """Scores clips as the engine does, with a verifier if the recogniser has one."""
+
     def __init__(self, name: str, recogniser: Recogniser) -> None:
         self.rows: tuple[str, ...] = (name,)
         self._recogniser = recogniser
@@ -28,12 +30,12 @@ class EngineTrialScorer:
         self._roster: Roster | None = None
 
     def enroll(self, clips: Sequence[Samples]) -> None:
-        if not (cleaned := clean_clips(self._recogniser, clips).clips):
+        cleaned = clean_clips(self._recogniser, clips).clips
+        if not cleaned:
             raise StreamspkError("no speech to enroll")
         number = len(self._speakers)
-        self._speakers.append(
-            Enrolled(number, str(number), derive_profile(self._recogniser, cleaned))
-        )
+        profile = derive_profile(self._recogniser, cleaned)
+        self._speakers.append(Enrolled(number, str(number), profile))
         self._roster = None
 
     def scores(self, samples: Samples, among: Sequence[int]) -> Floats:
@@ -46,26 +48,22 @@ class EngineTrialScorer:
 
 
 class BaselineTrialScorer:
+    """Scores clips by one of the papers' systems, raw and with Z-norm."""
+
     def __init__(self, name: str, model: Model) -> None:
         self.rows: tuple[str, ...] = (name, name + ZNORM)
         self._cepstra = model.cepstra
-        self.panel = BaselineScorer(
-            name, BaselineModels.from_extras(model.cepstra, model.asm, model.extras)
-        )
+        self._scorer = BaselineScorer(name, from_extras(model.cepstra, model.asm, model.extras))
 
     def enroll(self, clips: Sequence[Samples]) -> None:
-        utterances = [
-            features for clip in clips if len(features := features_of(self._cepstra, clip))
-        ]
-        if sum(map(len, utterances)) < 2:
-            raise StreamspkError("no speech to enroll")
-        self.panel.enroll(utterances)
+        self._scorer.enroll_clips(clips)
 
     def scores(self, samples: Samples, among: Sequence[int]) -> Floats:
-        if not len(features := features_of(self._cepstra, samples)):
+        features = features_of(self._cepstra, samples)
+        if not len(features):
             return np.full((2, len(among)), REJECTED, np.float32)
-        raw = self.panel.scores(features, among)
-        return np.stack((raw, self.panel.normalised(raw, among)))
+        raw = self._scorer.scores(features, among)
+        return np.stack((raw, self._scorer.normalised(raw, among)))
 
 
 def trial_scorer_of(name: str, state: State, model: Model | None = None) -> TrialScorer:

@@ -16,6 +16,8 @@ _STRANGER = ""
 
 
 class Span(NamedTuple):
+    """A labelled stretch of a recording. Times are samples."""
+
     start: int
     end: int
     label: str
@@ -46,15 +48,14 @@ class Tally(NamedTuple):
             "der": (self.diarization_errors, self.speech),
             "change_f1": (2 * self.changes_matched, self.changes),
         }
-        return {
-            name: round(100 * (a / b if b else float(a > 0)), 2) for name, (a, b) in ratios.items()
-        }
+        shares = {name: a / b if b else float(a > 0) for name, (a, b) in ratios.items()}
+        return {name: round(100 * share, 2) for name, share in shares.items()}
 
 
 def _activity(
     spans: Sequence[Span], labels: Sequence[str], edges: NDArray[np.int64]
 ) -> NDArray[np.int16]:
-    """(pieces, labels): how many spans of each label cover each piece between neighbouring edges."""
+    """(pieces, labels): how many spans of each label cover each piece between two edges."""
     column = {label: i for i, label in enumerate(labels)}
     steps = np.zeros((len(edges), len(labels)), np.int16)
     columns = np.array([column[span.label] for span in spans], np.intp)
@@ -73,13 +74,12 @@ def _changes(spans: Sequence[Span]) -> list[tuple[int, int]]:
 
 
 def _matched(true: Sequence[tuple[int, int]], found: Sequence[tuple[int, int]]) -> int:
-    """A found change is the instant at which its new speaker starts, so leaving gaps earns nothing."""
+    """Counts the true changes that were found, each at the instant its new speaker starts."""
     starts = np.array([start for _, start in found], np.int64)
     free = np.ones(len(found), np.bool_)
     for first, last in map(sorted, true):
-        left, right = np.searchsorted(
-            starts, [first - CHANGE_TOLERANCE, last + CHANGE_TOLERANCE + 1]
-        )
+        near = [first - CHANGE_TOLERANCE, last + CHANGE_TOLERANCE + 1]
+        left, right = np.searchsorted(starts, near)
         if free[left:right].any():
             free[left + free[left:right].argmax()] = False
     return int((~free).sum())
@@ -88,34 +88,37 @@ def _matched(true: Sequence[tuple[int, int]], found: Sequence[tuple[int, int]]) 
 def tally(
     reference: Sequence[Span], found: Sequence[Span], is_enrolled: Callable[[str], bool]
 ) -> Tally:
-    """Overlapped speech is scored. For naming, all labels that are not enrolled count as one."""
-    collars = [Span(at - COLLAR, at + COLLAR, "") for span in reference for at in span[:2]]
-    edges = np.unique([0, *(at for span in (*reference, *found, *collars) for at in span[:2])])
+    """Counts the errors, in overlapped speech too. For naming, all strangers count as one."""
+    boundaries = [at for span in reference for at in (span.start, span.end)]
+    collars = [Span(at - COLLAR, at + COLLAR, "") for at in boundaries]
+    every_span = (*reference, *found, *collars)
+    edges = np.unique([0, *(at for span in every_span for at in (span.start, span.end))])
     lengths = (np.diff(edges) * (_activity(collars, [""], edges)[:, 0] == 0)).astype(np.float64)
 
-    true, heard = (
-        _activity(spans, sorted({s.label for s in spans}), edges) for spans in (reference, found)
-    )
-    at_most = lengths @ np.maximum(true.sum(1), heard.sum(1))
-    rows, columns = scipy.optimize.linear_sum_assignment((true.T * lengths) @ heard, maximize=True)
-    mapped = lengths @ np.minimum(true[:, rows], heard[:, columns]).sum(1)
+    true = _activity(reference, sorted({span.label for span in reference}), edges)
+    given = _activity(found, sorted({span.label for span in found}), edges)
+    max_errors = lengths @ np.maximum(true.sum(1), given.sum(1))
+    rows, columns = scipy.optimize.linear_sum_assignment((true.T * lengths) @ given, maximize=True)
+    mapped = lengths @ np.minimum(true[:, rows], given[:, columns]).sum(1)
 
     names = [_STRANGER, *sorted(filter(is_enrolled, {span.label for span in (*reference, *found)}))]
-    true, heard = (
-        _activity(
-            [s if s.label in names else s._replace(label=_STRANGER) for s in spans], names, edges
-        )
-        for spans in (reference, found)
-    )
-    agreed = lengths @ np.minimum(true, heard)
+
+    def activity_by_name(spans: Sequence[Span]) -> NDArray[np.int16]:
+        named = [s if s.label in names else s._replace(label=_STRANGER) for s in spans]
+        return _activity(named, names, edges)
+
+    true = activity_by_name(reference)
+    given = activity_by_name(found)
+    enrolled = slice(1, None)  # the columns after the stranger's
+    agreed = lengths @ np.minimum(true, given)
     changes = _changes(reference), _changes(found)
     return Tally(
         speech=float(lengths @ true.sum(1)),
-        naming_errors=float(at_most - agreed.sum()),
-        diarization_errors=float(at_most - mapped),
-        enrolled_speech=float(lengths @ true[:, 1:].sum(1)),
-        named=float(lengths @ heard[:, 1:].sum(1)),
-        named_rightly=float(agreed[1:].sum()),
+        naming_errors=float(max_errors - agreed.sum()),
+        diarization_errors=float(max_errors - mapped),
+        enrolled_speech=float(lengths @ true[:, enrolled].sum(1)),
+        named=float(lengths @ given[:, enrolled].sum(1)),
+        named_rightly=float(agreed[enrolled].sum()),
         changes=sum(map(len, changes)),
         changes_matched=_matched(*changes),
     )

@@ -1,4 +1,4 @@
-"""Reads a trial list, in Kaldi's order (model, test, answer) or VoxCeleb's (answer, model, test)."""
+"""Reads a trial list: Kaldi's (model, test, answer) or VoxCeleb's (answer, model, test)."""
 
 import functools
 from collections.abc import Callable
@@ -21,6 +21,8 @@ _HEADINGS = (
 
 
 class Trial(NamedTuple):
+    """One line of a trial list."""
+
     model: Path | str  # audio to enroll, or an enrolled name
     test: Path
     target: bool
@@ -36,7 +38,9 @@ def _columns(header: list[str]) -> list[int] | None:
 
 
 def _parts(cells: list[str]) -> tuple[str, str, bool] | None:
-    if len(cells := [cell for cell in cells if cell]) == 3:
+    """A line's model, test and answer, or None if it is not a trial."""
+    cells = [cell for cell in cells if cell]
+    if len(cells) == 3:
         for model, test, answer in (cells, (*cells[1:], cells[0])):
             if answer.casefold() in _ANSWERS:
                 return model, test, _ANSWERS[answer.casefold()]
@@ -44,19 +48,20 @@ def _parts(cells: list[str]) -> tuple[str, str, bool] | None:
 
 
 def read_trials(path: Path, root: Path, enrolled: Callable[[str], str | None]) -> list[Trial]:
-    """`enrolled` gives a name as it is stored, if someone has it. Every file is checked before any is scored."""
+    """Reads a list and checks its files. `enrolled` gives a name as stored, if someone has it."""
 
     @functools.cache
     def audio(cell: str) -> Path | None:
-        return found if (found := path_in(root, cell)).exists() else None
+        found = path_in(root, cell)
+        return found if found.exists() else None
 
     trials: list[Trial] = []
     named = functools.cache(enrolled)
     columns = None
     for number, cells in read_rows(path):
-        if (
-            parts := _parts([cells[i] for i in columns if i < len(cells)] if columns else cells)
-        ) is None:
+        ordered = [cells[i] for i in columns if i < len(cells)] if columns else cells
+        parts = _parts(ordered)
+        if parts is None:
             if not trials and not any(map(has_media_suffix, cells)):
                 columns = _columns(cells)  # a title or a header
                 continue
@@ -64,15 +69,15 @@ def read_trials(path: Path, root: Path, enrolled: Callable[[str], str | None]) -
             raise StreamspkError(
                 f"{path}, line {number}: expected {form}, found {str(cells)[:120]}"
             )
-        model = audio(parts[0]) or named(parts[0])
-        test = audio(parts[1])
+        model_cell, test_cell, is_target = parts
+        model = audio(model_cell) or named(model_cell)
+        test = audio(test_cell)
+        where = f"{path}, line {number}"
         if model is None:
-            raise StreamspkError(
-                f"{path}, line {number}: '{parts[0]}' is neither audio in {root} nor enrolled"
-            )
+            raise StreamspkError(f"{where}: '{model_cell}' is neither audio in {root} nor enrolled")
         if test is None or test.is_dir():
-            raise StreamspkError(f"{path}, line {number}: there is no file '{parts[1]}' in {root}")
-        trials.append(Trial(model, test, parts[2]))
+            raise StreamspkError(f"{where}: there is no file '{test_cell}' in {root}")
+        trials.append(Trial(model, test, is_target))
     if len({trial.target for trial in trials}) < 2:
         raise StreamspkError(f"{path} needs both target and nontarget trials")
     return trials

@@ -11,13 +11,13 @@ import numpy as np
 
 from streamspk.arrays import Floats, Samples
 from streamspk.audio.clips import read_clips, speaker_folders
+from streamspk.audio.pieces import pieces_of
 from streamspk.errors import StreamspkError
 from streamspk.evaluation.rates import Errors, Trials, errors_of
 from streamspk.evaluation.trial_list import Trial
 from streamspk.features.energy_vad import speech_mask
 from streamspk.features.filterbank import band_powers_of
-from streamspk.training.asm import Progress
-from streamspk.training.corpus import pieces_of
+from streamspk.progress import Progress
 from streamspk.units import to_samples
 
 REJECTED = -1e9  # the score of a clip in which a system finds no speech
@@ -26,12 +26,14 @@ _ENROLLED_AT_ONCE = 250  # of a trial list's speakers, which bounds the memory f
 
 
 class TrialScorer(Protocol):
+    """A system under test: it enrolls speakers, and scores clips against them."""
+
     rows: tuple[str, ...]  # the names of the scores that it gives
 
     def enroll(self, clips: Sequence[Samples]) -> None: ...
 
     def scores(self, samples: Samples, among: Sequence[int]) -> Floats:
-        """(rows, among): a clip against the speakers with those numbers, counted in order of enrollment."""
+        """(rows, among): a clip against those speakers, numbered in order of enrollment."""
 
 
 @dataclass
@@ -43,9 +45,11 @@ class Results:
     test: list[int] = field(default_factory=list)
     block: list[int] = field(default_factory=list)
 
-    def judge(self, judges: Sequence[TrialScorer], samples: Samples, among: Sequence[int]) -> None:
-        for judge in judges:
-            for row, scores in zip(judge.rows, judge.scores(samples, among), strict=True):
+    def add_scores(
+        self, scorers: Sequence[TrialScorer], samples: Samples, among: Sequence[int]
+    ) -> None:
+        for scorer in scorers:
+            for row, scores in zip(scorer.rows, scorer.scores(samples, among), strict=True):
                 self.scores[row].append(scores)
 
     def errors(self) -> dict[str, Errors]:
@@ -53,10 +57,10 @@ class Results:
         return {row: errors_of(trials, np.concatenate(parts)) for row, parts in self.scores.items()}
 
 
-def _enroll(judges: Sequence[TrialScorer], name: str, clips: Sequence[Samples]) -> None:
+def _enroll(scorers: Sequence[TrialScorer], name: str, clips: Sequence[Samples]) -> None:
     try:
-        for judge in judges:
-            judge.enroll(clips)
+        for scorer in scorers:
+            scorer.enroll(clips)
     except StreamspkError as error:
         raise StreamspkError(f"{name}: {error}") from error
 
@@ -72,27 +76,32 @@ def _sessions(folder: Path, files: Sequence[Path]) -> list[list[Path]]:
 
 
 def _first(files: Sequence[Path], samples: int) -> Iterator[Samples]:
+    """That many samples from the start of the files, as a clip from each."""
     for file in files:
-        if samples > 0 and len(clip := next(pieces_of(file, samples), np.zeros(0, np.float32))):
+        if samples <= 0:
+            return
+        clip = next(pieces_of(file, samples), None)
+        if clip is not None:
             samples -= len(clip)
             yield clip
 
 
 def _tests(session: Sequence[Path], seconds: float | None, skip_s: float) -> Iterator[Samples]:
+    """A session's test clips: whole files, or those cuts of `seconds` that hold speech."""
     for file in session:
         if seconds is None:
             yield read_clips([file])[0]
             continue
         for cut in islice(pieces_of(file, to_samples(seconds)), round(skip_s / seconds), None):
-            if (
-                len(cut) == to_samples(seconds)
-                and speech_mask(band_powers_of(cut)).mean() >= _MIN_SPEECH
-            ):
+            is_whole = len(cut) == to_samples(seconds)
+            if is_whole and speech_mask(band_powers_of(cut)).mean() >= _MIN_SPEECH:
                 yield cut
 
 
 @dataclass(frozen=True)
 class Plan:
+    """How `run_folder` cuts enrollments and tests."""
+
     enroll_s: float = 60.0
     test_s: Sequence[float | None] = (None,)  # None is whole files
     tests_a_session: int = 10
@@ -101,9 +110,9 @@ class Plan:
 
 
 def run_folder(
-    folder: Path, judges: Sequence[TrialScorer], plan: Plan, progress: Progress = lambda _: None
+    folder: Path, scorers: Sequence[TrialScorer], plan: Plan, progress: Progress = lambda _: None
 ) -> dict[float | None, Results]:
-    """Enrolls each speaker on their largest session, and tries their other sessions against everyone."""
+    """Enrolls each speaker on their largest session, and tries the others against everyone."""
     people = {
         name: _sessions(folder / name, files)
         for name, files in speaker_folders(folder).items()
@@ -115,17 +124,17 @@ def run_folder(
         )
     progress(f"enrolling {len(people)} speakers")
     for name, sessions in people.items():
-        _enroll(judges, name, list(_first(sessions[0], to_samples(plan.enroll_s))))
+        _enroll(scorers, name, list(_first(sessions[0], to_samples(plan.enroll_s))))
     everyone = range(len(people))
     found = {}
     for seconds in plan.test_s:
         progress(f"scoring {'whole files' if seconds is None else f'tests of {seconds:g} s'}")
         found[seconds] = results = Results()
-        most = int(min(plan.tests_a_session, plan.session_s / (seconds or 1)))
+        max_tests = int(min(plan.tests_a_session, plan.session_s / (seconds or 1)))
         for who, sessions in enumerate(people.values()):
             for session in sessions[1:]:
-                for samples in islice(_tests(session, seconds, plan.skip_s), most):
-                    results.judge(judges, samples, everyone)
+                for samples in islice(_tests(session, seconds, plan.skip_s), max_tests):
+                    results.add_scores(scorers, samples, everyone)
                     results.test += [len(results.test) // len(people)] * len(people)
                     results.target += [who == other for other in everyone]
                     results.block += [who] * len(people)
@@ -136,30 +145,26 @@ def run_folder(
 
 def run_list(
     trials: Sequence[Trial],
-    new_judges: Callable[[], Sequence[TrialScorer]],
+    new_scorers: Callable[[], Sequence[TrialScorer]],
     clips_of: Callable[[Path | str], Sequence[Samples]],
     progress: Progress = lambda _: None,
 ) -> Results:
-    models = {
-        model: number for number, model in enumerate(dict.fromkeys(trial.model for trial in trials))
-    }
-    tests = {
-        test: number for number, test in enumerate(dict.fromkeys(trial.test for trial in trials))
-    }
+    """Scores a trial list. Each batch of speakers is enrolled in scorers of its own."""
+    models = {model: n for n, model in enumerate(dict.fromkeys(trial.model for trial in trials))}
+    tests = {test: n for n, test in enumerate(dict.fromkeys(trial.test for trial in trials))}
     batches: dict[int, dict[Path, list[Trial]]] = defaultdict(lambda: defaultdict(list))
     for trial in trials:
         batches[models[trial.model] // _ENROLLED_AT_ONCE][trial.test].append(trial)
     results = Results()
     for batch, by_test in batches.items():
         progress(f"scored {len(results.target)} of {len(trials)} trials")
-        judges = new_judges()
+        scorers = new_scorers()
         first = batch * _ENROLLED_AT_ONCE
         for model in islice(models, first, first + _ENROLLED_AT_ONCE):
-            _enroll(judges, str(model), clips_of(model))
+            _enroll(scorers, str(model), clips_of(model))
         for test, tried in by_test.items():
-            results.judge(
-                judges, read_clips([test])[0], [models[trial.model] - first for trial in tried]
-            )
+            among = [models[trial.model] - first for trial in tried]
+            results.add_scores(scorers, read_clips([test])[0], among)
             results.test += [tests[test]] * len(tried)
             results.target += [trial.target for trial in tried]
             results.block += [models[trial.model] for trial in tried]

@@ -1,7 +1,7 @@
-"""Mel cepstra from log band powers: RASTA, time derivatives, and mean and variance normalisation."""
+"""Mel cepstra from log band powers, with RASTA, time derivatives and normalisation."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numba
 import numpy as np
@@ -16,6 +16,8 @@ REACH_FRAMES = 2  # a derivative is the regression slope over this many frames o
 RASTA_POLE = 0.98
 MVN_WINDOW_FRAMES = 300
 _MIN_VARIANCE = 1e-6
+# For one cepstrum: the RASTA filter's inputs one to four frames ago, and its last output.
+_RASTA_MEMORY = np.dtype([(name, np.float32) for name in ("x1", "x2", "x3", "x4", "y")])
 
 
 @dataclass(frozen=True)
@@ -50,18 +52,17 @@ class CepstraSettings:
 
 
 @numba.njit(cache=True)
-def _rasta(cepstra: Floats, memory: Floats) -> None:
-    """In place: 0.1 (2 + z^-1 - z^-3 - 2 z^-4) / (1 - pole z^-1). `memory`: four inputs, one output."""
+def _rasta(cepstra: Floats, memories: NDArray[Any]) -> None:
+    """Filters each cepstrum in place by 0.1 (2 + z^-1 - z^-3 - 2 z^-4) / (1 - pole z^-1)."""
     for row in cepstra:
         for k in range(len(row)):
-            x1, x2, x3, x4, y = memory[k]
-            y = RASTA_POLE * y + 0.2 * (row[k] - x4) + 0.1 * (x1 - x3)
-            memory[k, 0] = row[k]
-            memory[k, 1] = x1
-            memory[k, 2] = x2
-            memory[k, 3] = x3
-            memory[k, 4] = y
-            row[k] = memory[k, 4]
+            past = memories[k]
+            past.y = RASTA_POLE * past.y + 0.2 * (row[k] - past.x4) + 0.1 * (past.x1 - past.x3)
+            past.x4 = past.x3
+            past.x3 = past.x2
+            past.x2 = past.x1
+            past.x1 = row[k]
+            row[k] = past.y
 
 
 @numba.njit(cache=True)
@@ -82,51 +83,58 @@ def _with_derivatives(cepstra: Floats, taps: Floats, stride: int) -> Floats:
 
 @numba.njit(cache=True)
 def _windowed_mvn(
-    features: Floats, speech: Floats, moments: NDArray[np.float64], window: float
-) -> None:
-    """In place, by a causal exponential window of speech. `moments`: weight, mean and variance rows."""
-    weight = moments[0]
-    mean = moments[1]
-    variance = moments[2]
+    features: Floats,
+    speech: Floats,
+    mean: NDArray[np.float64],
+    variance: NDArray[np.float64],
+    weight: float,
+    window: float,
+) -> float:
+    """Normalises in place, by the mean and variance of a causal exponential window of speech.
+
+    It updates those two, and returns the new `weight`: the rows of speech that the window holds.
+    """
     for t in range(len(features)):
-        weight[0] = min(weight[0] + speech[t], window)
-        rate = speech[t] / weight[0]
+        weight = min(weight + speech[t], window)
+        rate = speech[t] / weight
         for k in range(features.shape[1]):
             deviation = features[t, k] - mean[k]
             mean[k] += rate * deviation
             variance[k] = (1 - rate) * (variance[k] + rate * deviation * deviation)
             features[t, k] = (features[t, k] - mean[k]) / np.sqrt(variance[k] + _MIN_VARIANCE)
+    return weight
 
 
 def _derivative_taps(derivatives: int) -> Floats:
+    """(1 + derivatives, span) filters: the identity, then the regression slope of each before."""
     offsets = np.arange(-REACH_FRAMES, REACH_FRAMES + 1)
     orders = [np.ones(1)]
     for _ in range(derivatives):
         orders.append(np.convolve(orders[-1], offsets / (offsets**2).sum()))
-    return np.array(
-        [np.pad(taps, (len(orders[-1]) - len(taps)) // 2) for taps in orders], np.float32
-    )
+    span = len(orders[-1])
+    return np.array([np.pad(taps, (span - len(taps)) // 2) for taps in orders], np.float32)
 
 
 class Cepstra:
-    """Whole blocks of log band powers in. Output row i is input frame i * stride - delay_frames."""
+    """Cepstra of a stream, in whole blocks. Row i is of input frame i * stride - delay_frames."""
 
     def __init__(self, settings: CepstraSettings) -> None:
         self.settings = settings
         self.delay_frames = REACH_FRAMES * settings.derivatives
         transform = np.zeros((BANDS, settings.count), np.float32)
-        transform[settings.bands] = scipy.fft.dct(np.eye(settings.bands.sum()), norm="ortho")[
-            :, 1 : settings.count + 1
-        ]
+        dct = scipy.fft.dct(np.eye(settings.bands.sum()), norm="ortho")
+        transform[settings.bands] = dct[:, 1 : settings.count + 1]
         self._transform = BlockProduct(transform, BLOCK_FRAMES)
         self._taps = _derivative_taps(settings.derivatives)
         self._history: Floats | None = None
-        self._rasta = np.zeros((settings.count, 5), np.float32)
+        self._rasta = np.zeros(settings.count, _RASTA_MEMORY)
         self._speech = np.zeros(self.delay_frames, np.float32)
-        self._moments = np.array([[1.0], [0.0], [1.0]]).repeat(settings.dim, axis=1)
+        self._mean = np.zeros(settings.dim)
+        self._variance = np.ones(settings.dim)
+        self._weight = 1.0
 
     def push(self, log_bands: Floats, speech: Floats | None = None) -> Floats:
-        """(T, BANDS) -> (T / stride, dim). `speech` (T,), in [0, 1], weights the frames for "mvn" only."""
+        """(T, BANDS) -> (T / stride, dim). `speech` (T,), in [0, 1], weights frames for "mvn"."""
         settings = self.settings
         frames = len(log_bands)
         if not frames:
@@ -134,7 +142,8 @@ class Cepstra:
         cepstra = self._transform(log_bands)
         if settings.rasta:
             if self._history is None:
-                self._rasta[:, :4] = cepstra[0, :, None]
+                for past_input in ("x1", "x2", "x3", "x4"):
+                    self._rasta[past_input] = cepstra[0]
             _rasta(cepstra, self._rasta)
         if self._history is None:
             self._history = cepstra[:1].repeat(2 * self.delay_frames, axis=0)
@@ -142,12 +151,15 @@ class Cepstra:
         self._history = joined[frames:].copy()
         features = _with_derivatives(joined, self._taps, settings.stride)
         if settings.normalise == "mvn":
-            weights = np.concatenate(
-                (self._speech, np.ones(frames, np.float32) if speech is None else speech)
-            )
-            self._speech = weights[frames:]
+            if speech is None:
+                speech = np.ones(frames, np.float32)
+            delayed = np.concatenate((self._speech, speech))
+            self._speech = delayed[frames:]
+            weights = delayed[: frames : settings.stride]
             window = MVN_WINDOW_FRAMES / settings.stride
-            _windowed_mvn(features, weights[: frames : settings.stride], self._moments, window)
+            self._weight = _windowed_mvn(
+                features, weights, self._mean, self._variance, self._weight, window
+            )
         return features
 
 
@@ -155,9 +167,8 @@ def normalised(features: Floats) -> Floats:
     """Utterance-level mean and variance normalisation."""
     if not len(features):
         return features
-    return np.asarray(
-        (features - features.mean(0)) / np.sqrt(features.var(0) + _MIN_VARIANCE), np.float32
-    )
+    deviation = np.sqrt(features.var(0) + _MIN_VARIANCE)
+    return np.asarray((features - features.mean(0)) / deviation, np.float32)
 
 
 def cepstra_of(
@@ -170,7 +181,7 @@ def cepstra_of(
     stage = Cepstra(replace(settings, normalise="none"))
     padding = stage.delay_frames + -(frames + stage.delay_frames) % BLOCK_FRAMES
     if settings.rasta:
-        # Settled on the clip's mean, the filter has no transient, which would last a good part of a short clip.
+        # Settling the filter on the clip's mean avoids a transient as long as a short clip.
         stage.push(np.tile(log_bands.mean(0), (BLOCK_FRAMES, 1)))
     features = stage.push(np.pad(log_bands, ((0, padding), (0, 0)), "edge"))
     features = features[stage.delay_frames // settings.stride :][: -(-frames // settings.stride)]

@@ -28,35 +28,36 @@ def _threshold(peak: float, floor: float) -> float:
 
 
 @numba.njit(cache=True)
-def _track(decibels: Floats, levels: NDArray[np.float64]) -> Floats:
+def _track(decibels: Floats, peak: float, floor: float) -> tuple[Floats, float, float]:
+    """Each frame's probability of speech, and the peak and the floor after the last."""
     speech = np.zeros(len(decibels), np.float32)
-    peak, floor = levels
     for t, now in enumerate(decibels):
         if now > SILENCE_DB:
             peak = max(now, peak - _DRIFT_DB)
             floor += min(_FALL * (now - floor), _DRIFT_DB)
             speech[t] = 1 / (1 + np.exp((_threshold(peak, floor) - now) / _SOFTNESS_DB))
-    levels[0] = peak
-    levels[1] = floor
-    return speech
+    return speech, peak, floor
 
 
 class EnergyVad:
-    """Online, with no delay. It cannot tell speech from music."""
+    """Finds speech in a stream, with no delay. It cannot tell speech from music."""
 
     def __init__(self) -> None:
-        self._levels = np.array([SILENCE_DB, -SILENCE_DB])
+        self._peak_db = SILENCE_DB
+        self._floor_db = -SILENCE_DB
 
     def push(self, powers: Floats) -> Floats:
         """(T, BANDS) band powers -> (T,) probabilities of speech."""
-        return np.asarray(_track(_decibels(powers), self._levels))
+        decibels = _decibels(powers)
+        speech, self._peak_db, self._floor_db = _track(decibels, self._peak_db, self._floor_db)
+        return speech
 
 
 def speech_mask(powers: Floats) -> NDArray[np.bool_]:
     """The speech frames of a whole clip, by its own peak and floor."""
     decibels = _decibels(powers)
-    heard = decibels[decibels > SILENCE_DB]
-    if not len(heard):
+    audible = decibels[decibels > SILENCE_DB]
+    if not len(audible):
         return np.zeros(len(powers), np.bool_)
-    floor, peak = np.percentile(heard, [3, 97])
+    floor, peak = np.percentile(audible, [3, 97])
     return np.asarray(decibels > _threshold(peak, floor))

@@ -1,4 +1,4 @@
-"""The one spectrum that every later stage shares: Kaldi's 80 mel bands, as power."""
+"""The filterbank that every later stage shares: Kaldi's 80 mel bands, as power."""
 
 import functools
 
@@ -14,11 +14,9 @@ HOP_SAMPLES = 160
 WINDOW_SAMPLES = 400
 FFT_SAMPLES = 512
 BANDS = 80
-BLOCK_FRAMES = (
-    32  # streaming stages take whole blocks, which makes their results independent of chunking
-)
+BLOCK_FRAMES = 32  # streaming stages take whole blocks, so chunking cannot change their results
 BLOCK_SAMPLES = BLOCK_FRAMES * HOP_SAMPLES
-CELL_FRAMES = 16  # the step of the speech detector and the tracker
+CELL_FRAMES = 16  # the step of the segmentation net and the tracker
 CELL_SAMPLES = CELL_FRAMES * HOP_SAMPLES
 PREEMPHASIS = 0.97
 POVEY = (np.hanning(WINDOW_SAMPLES) ** 0.85).astype(np.float32)
@@ -46,6 +44,7 @@ def _to_bands() -> BlockProduct:
 
 @numba.njit(cache=True, fastmath=True)
 def _windowed(samples: Samples, window: Floats, frames: Floats) -> None:
+    """Fills `frames` as Kaldi does: mean removed, pre-emphasised, windowed and zero-padded."""
     emphasis = np.float32(PREEMPHASIS)
     for t in range(len(frames)):
         frame = samples[t * HOP_SAMPLES : t * HOP_SAMPLES + WINDOW_SAMPLES]
@@ -63,6 +62,7 @@ def _windowed(samples: Samples, window: Floats, frames: Floats) -> None:
 
 @numba.njit(cache=True)
 def _power(parts: Floats) -> Floats:
+    """Squared magnitudes, from rows of alternating real and imaginary parts."""
     power = np.empty((len(parts), FFT_SAMPLES // 2), np.float32)
     for t in range(len(parts)):
         row = parts[t]
@@ -73,7 +73,7 @@ def _power(parts: Floats) -> Floats:
 
 
 class Filterbank:
-    """Whole blocks of samples in, one row of band powers for each hop out. A frame ends with its hop."""
+    """Band powers of a stream: whole blocks in, a row a hop out. A frame ends with its hop."""
 
     def __init__(self) -> None:
         self._history = np.zeros(WINDOW_SAMPLES - HOP_SAMPLES, np.float32)
@@ -89,7 +89,7 @@ class Filterbank:
 def band_powers_of(samples: Samples) -> Floats:
     """(frames, BANDS) powers of a whole clip."""
     padded = np.pad(np.asarray(samples, np.float32), (0, -len(samples) % BLOCK_SAMPLES))
-    spectrum = Filterbank()
+    filterbank = Filterbank()
     step = 16 * BLOCK_SAMPLES
-    parts = [spectrum.push(padded[at : at + step]) for at in range(0, len(padded), step)]
+    parts = [filterbank.push(padded[at : at + step]) for at in range(0, len(padded), step)]
     return np.concatenate([np.empty((0, BANDS), np.float32), *parts])[: len(samples) // HOP_SAMPLES]

@@ -35,6 +35,8 @@ def _relative(powers: Floats, recent: Floats) -> Floats:
 
 
 class Level:
+    """Levels a stream: log(power / the last second's mean power + FLOOR)."""
+
     def __init__(self) -> None:
         self._recent = np.zeros(LEVEL_FRAMES - 1, np.float32)
 

@@ -33,10 +33,12 @@ class ArrayBackend:
 
 
 def gain(decibels: Any) -> Any:
+    """The amplitude ratio of that many decibels."""
     return 10 ** (decibels / 20)
 
 
 def at_unit_level(audio: Array) -> Array:
+    """Each clip scaled to a root mean square of 1."""
     return audio / ((audio * audio).mean(-1)[..., None] ** 0.5 + 1e-9)
 
 
@@ -48,9 +50,8 @@ def room_tail(rng: np.random.Generator, decay_s: float) -> Floats:
     damping = rng.uniform(0.75, 1)
     tail = np.zeros(TAIL_SAMPLES)
     for octave in range(6):
-        band = np.fft.irfft(noise * np.maximum(1 - np.abs(octaves - octave), 0)) * gain(
-            rng.normal(-octave, 2.5)
-        )
+        band = np.fft.irfft(noise * np.maximum(1 - np.abs(octaves - octave), 0))
+        band *= gain(rng.normal(-octave, 2.5))
         tail += band * gain(-60 * time_s / (decay_s * damping ** (octave - 1)))
     tail *= np.clip((time_s - 0.002) / rng.uniform(0.002, 0.03), 0, 1)
     echoes = rng.integers(30, 700, 8)
@@ -63,32 +64,27 @@ def filtered(backend: ArrayBackend, audio: Array, response: Array) -> Array:
 
 
 def room_response(backend: ArrayBackend, tails: Array, tail_gains: Any, samples: int) -> Array:
+    """The frequency responses of direct sound plus each tail at its gain."""
     return 1 + backend.xp.fft.rfft(tails, samples) * backend.column(tail_gains)
 
 
 def band_response(backend: ArrayBackend, low_hz: Any, high_hz: Any, samples: int) -> Array:
     """The magnitude of fourth-order Butterworth edges."""
     hz = backend.hz(samples) + 1
-    return (1 + (backend.column(low_hz) / hz) ** 8) ** -0.5 * (
-        1 + (hz / backend.column(high_hz)) ** 8
-    ) ** -0.5
+    high_pass = (1 + (backend.column(low_hz) / hz) ** 8) ** -0.5
+    low_pass = (1 + (hz / backend.column(high_hz)) ** 8) ** -0.5
+    return high_pass * low_pass
 
 
 def by_telephone(
     backend: ArrayBackend, audio: Array, low_hz: Any, high_hz: Any, levels: Any
 ) -> Array:
-    """A pass band, then mu-law quantisation to `levels` steps either side of zero, all below 4 kHz."""
+    """A telephone line: a pass band below 4 kHz, and mu-law with `levels` steps each side of 0."""
     xp = backend.xp
     samples = audio.shape[-1]
     below_nyquist = ((3950 - backend.hz(samples)) / 250).clip(0, 1)
-    line = (
-        at_unit_level(
-            filtered(
-                backend, audio, band_response(backend, low_hz, high_hz, samples) * below_nyquist
-            )
-        )
-        / 20
-    )
+    response = band_response(backend, low_hz, high_hz, samples) * below_nyquist
+    line = at_unit_level(filtered(backend, audio, response)) / 20
     steps = backend.column(levels) / float(np.log1p(_MU))
     coded = xp.round(xp.log1p(_MU * abs(line)) * steps) / steps
     return filtered(backend, xp.sign(line) * xp.expm1(coded) * (20 / _MU), below_nyquist)

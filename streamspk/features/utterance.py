@@ -1,4 +1,4 @@
-"""The papers' front end on a whole clip: spectrum, energy detector, cepstra."""
+"""The papers' front end on a whole clip: filterbank, energy VAD, cepstra."""
 
 from streamspk.arrays import Floats, Samples
 from streamspk.features.cepstra import CepstraSettings, cepstra_of

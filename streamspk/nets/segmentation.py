@@ -1,4 +1,4 @@
-"""The speech detector: a small recurrent network that also hears where a turn may begin."""
+"""The segmentation net: a small recurrent network that finds speech and changes of speaker."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,13 +10,16 @@ from streamspk.arrays import BlockProduct, Floats
 from streamspk.features.filterbank import BLOCK_FRAMES, CELL_FRAMES
 from streamspk.nets.layers import Stack, StackStream
 
-# Each output row judges the cells this far back: whether one is speech, and whether a new voice starts at the other.
+# An output row says whether the cell SPEECH_LAG back is speech, and whether a new voice starts at
+# the cell CHANGE_LAG back.
 SPEECH_LAG = 1
 CHANGE_LAG = 3
 
 
 @dataclass(frozen=True)
 class SegmentationNet:
+    """The weights: convolutions, a GRU and a linear head."""
+
     stack: Stack
     gates_in: Floats  # (channels, 3 * hidden): the GRU's reset, update and new gates
     gates_back: Floats  # (hidden, 3 * hidden)
@@ -30,6 +33,7 @@ class SegmentationNet:
 
 @numba.njit(cache=True, fastmath=True)
 def _recur(gates: Floats, back: Floats, bias: Floats, head: Floats, hidden: Floats) -> Floats:
+    """Runs the GRU and the head. It updates the state `hidden` in place."""
     size = len(hidden)
     one = np.float32(1)
     logits = np.empty((len(gates), head.shape[1]), np.float32)
@@ -51,18 +55,15 @@ def _recur(gates: Floats, back: Floats, bias: Floats, head: Floats, hidden: Floa
 
 
 class SegmentationStream:
-    def __init__(self, detector: SegmentationNet) -> None:
-        self._detector = detector
-        self._stack = StackStream(detector.stack)
-        self._hidden = np.zeros(len(detector.gates_back), np.float32)
+    """Runs a segmentation net on one stream."""
+
+    def __init__(self, net: SegmentationNet) -> None:
+        self._net = net
+        self._stack = StackStream(net.stack)
+        self._hidden = np.zeros(len(net.gates_back), np.float32)
 
     def push(self, inputs: Floats) -> Floats:
-        """Whole blocks of `network_input` in; (cells, 2) log odds out."""
-        net = self._detector
-        return _recur(
-            net.to_gates(self._stack.push(inputs)),
-            net.gates_back,
-            net.gates_bias,
-            net.head,
-            self._hidden,
-        )
+        """Whole blocks of `network_input` in; (cells, 2) log odds of speech and of a change out."""
+        net = self._net
+        gates = net.to_gates(self._stack.push(inputs))
+        return _recur(gates, net.gates_back, net.gates_bias, net.head, self._hidden)

@@ -34,6 +34,7 @@ def _stored(state: State, speaker: Speaker) -> list[Samples]:
 def _engine_llrs(
     state: State, recogniser: Recogniser, speakers: Sequence[Speaker], clip: Samples
 ) -> Floats | None:
+    """The engine's log-likelihood ratio for each speaker, or None if the clip has no speech."""
     try:
         voiceprint = recogniser.voiceprint(clip)
     except StreamspkError:
@@ -51,17 +52,22 @@ def _engine_llrs(
 def _paper_llrs(
     state: State, system: str, znorm: bool, speakers: Sequence[Speaker], clip: Samples
 ) -> Floats | None:
-    from streamspk.evaluation.scorers import BaselineTrialScorer
+    """The same from one of the papers' systems."""
+    from streamspk.baselines.scorer import BaselineScorer
+    from streamspk.baselines.storage import from_extras
 
     model = state.model()
-    judge = BaselineTrialScorer(system, model)
-    # The papers' energy detector would take music for speech, so the model's own goes first.
+    scorer = BaselineScorer(system, from_extras(model.cepstra, model.asm, model.extras))
+    # The energy VAD would take music for speech, so the model's segmentation goes first.
     speech = clean_clips(Recogniser(model), [clip]).clips
-    if not speech or not len(features := features_of(model.cepstra, speech[0])):
+    if not speech:
+        return None
+    features = features_of(model.cepstra, speech[0])
+    if not len(features):
         return None
     for speaker in speakers:
-        judge.enroll(_stored(state, speaker))
-    return judge.panel.llrs(features, znorm)
+        scorer.enroll_clips(_stored(state, speaker))
+    return scorer.llrs(features, znorm)
 
 
 def identify(
@@ -72,9 +78,10 @@ def identify(
     znorm: bool,
     least_confidence: float,
 ) -> Naming:
-    """A claim starts at even odds; without one, the prior is the engine's. A clip without speech has no candidates.
+    """Names a clip's speaker, or checks a claim. A clip without speech has no candidates.
 
-    The result's `llr` is the best candidate's calibrated log-likelihood ratio.
+    A claim starts at even odds; without one, the prior is the engine's. The result's `llr` is the
+    best candidate's calibrated log-likelihood ratio.
     """
     speakers = list_speakers(state.db) if claim is None else [get_speaker(state.db, claim)]
     if not speakers:

@@ -1,6 +1,6 @@
 """Trains a background ASM (Tsao et al., section 2) in memory that does not depend on the corpus."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 
 import numpy as np
@@ -12,8 +12,7 @@ from streamspk.asm.gmm import fit_gmm, stacked, variance_floor
 from streamspk.asm.hmm import Asm
 from streamspk.baselines.vq import codebook_of, nearest
 from streamspk.errors import StreamspkError
-
-Progress = Callable[[str], None]
+from streamspk.progress import Progress
 
 SAMPLE_FRAMES = 200_000  # the first models come from a uniform sample of segments this large
 MIN_FRAMES_PER_GAUSSIAN = 10
@@ -21,6 +20,8 @@ MIN_FRAMES_PER_GAUSSIAN = 10
 
 @dataclass(frozen=True)
 class AsmSettings:
+    """The size of an ASM, and how it is trained."""
+
     units: int = 6
     states: int = 3
     gaussians: int = 75  # in each state
@@ -44,51 +45,52 @@ def _even_segments(
     """A reservoir of (K, length, D) segments, and the mean of each less that of its utterance."""
     capacity = SAMPLE_FRAMES // length
     seen = 0
-    kept = np.empty((0, length + 1, 0), np.float32)
+    segments = np.empty((0, length, 0), np.float32)
+    centres = np.empty((0, 0), np.float32)
     for utterance in features:
-        if len(utterance) < length:
+        frames, dim = utterance.shape
+        if frames < length:
             continue
         if not seen:
-            kept = np.empty((capacity, length + 1, utterance.shape[1]), np.float32)
-        segments = utterance[: len(utterance) // length * length].reshape(
-            -1, length, utterance.shape[1]
-        )
-        numbers = seen + np.arange(len(segments))
+            segments = np.empty((capacity, length, dim), np.float32)
+            centres = np.empty((capacity, dim), np.float32)
+        new = utterance[: frames // length * length].reshape(-1, length, dim)
+        numbers = seen + np.arange(len(new))
         places = np.where(numbers < capacity, numbers, rng.integers(numbers + 1))
         chosen = places < capacity
-        kept[places[chosen], :-1] = segments[chosen]
-        # Without the utterance's mean, the clusters are kinds of sound rather than speakers or channels.
-        kept[places[chosen], -1] = segments[chosen].mean(1) - utterance.mean(0)
-        seen += len(segments)
-    return kept[:seen, :-1], kept[:seen, -1]
+        segments[places[chosen]] = new[chosen]
+        # Less the utterance's mean, clusters are kinds of sound rather than speakers or channels.
+        centres[places[chosen]] = new[chosen].mean(1) - utterance.mean(0)
+        seen += len(new)
+    return segments[:seen], centres[:seen]
 
 
 def _first_models(
     features: Iterable[Floats], settings: AsmSettings, rng: np.random.Generator
 ) -> tuple[Asm, Floats]:
+    """The ASM that training starts from, and the floor of its variances."""
     segments, centres = _even_segments(features, settings.segment_frames, rng)
     found = len(segments) * settings.segment_frames
     needed = MIN_FRAMES_PER_GAUSSIAN * settings.size
     if found < min(needed, SAMPLE_FRAMES // 2) or len(segments) < settings.units:
         raise StreamspkError(
-            f"too little speech to train {settings.size} Gaussians: found {found} frames, need {needed}"
+            f"too little speech to train {settings.size} Gaussians:"
+            f" found {found} frames, need {needed}"
         )
     min_variance = variance_floor(segments[:, 0])
-    # Eq. 1. For segments of one length, the squared distance of all their frames is least where their mean's is.
+    # Eq. 1. For segments of one length, the codeword nearest their frames is nearest their mean.
     labels, _ = nearest(codebook_of(centres, settings.units, rng), centres)
-    states = [
-        fit_gmm(part.reshape(-1, part.shape[2]), settings.gaussians, min_variance, rng)
-        for unit in range(settings.units)
-        for part in np.array_split(
-            segments[labels == unit] if unit in labels else segments, settings.states, axis=1
-        )
-    ]
+    states = []
+    for unit in range(settings.units):
+        members = segments[labels == unit] if unit in labels else segments
+        for part in np.array_split(members, settings.states, axis=1):
+            frames = part.reshape(-1, part.shape[2])
+            states.append(fit_gmm(frames, settings.gaussians, min_variance, rng))
     stay = np.clip(1 - settings.states / settings.segment_frames, 0.1, 0.9)
     gmm = stacked(states)
     uniform = bigram_of(np.zeros((settings.units, settings.units), np.int64))
-    return Asm(
-        gmm.weights, gmm.means, gmm.variances, np.full(len(states), stay, np.float32), uniform
-    ), min_variance
+    transitions = np.full(len(states), stay, np.float32)
+    return Asm(gmm.weights, gmm.means, gmm.variances, transitions, uniform), min_variance
 
 
 def train_asm(
@@ -105,7 +107,6 @@ def train_asm(
         for utterance in features:
             count(asm, utterance, counts)
         asm = refined(asm, counts, min_variance)
-        progress(
-            f"round {done + 1} of {settings.rounds}: log likelihood {counts.log_score / counts.frames:.3f} a frame"
-        )
+        likelihood = counts.log_score / counts.frames
+        progress(f"round {done + 1} of {settings.rounds}: log likelihood {likelihood:.3f} a frame")
     return asm

@@ -23,9 +23,9 @@ from streamspk.model.recogniser import Recogniser
 from streamspk.nets.embedding import EmbeddingNet
 from streamspk.nets.segmentation import SegmentationNet
 from streamspk.npz import halved
+from streamspk.progress import Progress
 from streamspk.scoring.calibration import ScoreCalibration
-from streamspk.scoring.voiceprint import Part
-from streamspk.training.asm import Progress
+from streamspk.scoring.voiceprint import Part, Voiceprint
 from streamspk.training.augment import Augmenter
 from streamspk.training.corpus import Corpus
 from streamspk.training.pools import phrases_of
@@ -37,7 +37,7 @@ _MAX_TAKES = 5
 _MAX_SPEAKERS = 2500
 _MAX_HELD_OUT = 60
 _MIN_VOICES = 4
-_USUAL_SCALES = Calibrations(
+_USUAL_CALIBRATIONS = Calibrations(
     across=ScoreCalibration(threshold=0.4, cohort_weight=0.7),
     asm_across=ScoreCalibration(half_s=10, threshold=0.3),
 )
@@ -45,14 +45,12 @@ _USUAL_SCALES = Calibrations(
 
 @dataclass(frozen=True)
 class BackendSettings:
-    directions: int = (
-        64  # of the ASM's speaker subspace, which a model without a network follows voices in
-    )
+    """The sizes of a model's scoring back end."""
+
+    directions: int = 64  # of the ASM's speaker subspace, for a model without an embedding net
     nuisances: int = 140  # channel directions that are taken out of the ASM's supervectors
     cohort: int = 200  # speakers; each counts once for every channel
-    scales: Calibrations | None = (
-        None  # None: fitted on speakers that are held out of everything else
-    )
+    scales: Calibrations | None = None  # None: fitted on speakers held out of everything else
 
     def __post_init__(self) -> None:
         if min(self.directions, self.cohort) < 1 or self.nuisances < 0:
@@ -62,20 +60,21 @@ class BackendSettings:
 
 
 def _voices(corpus: Corpus) -> list[list[int]]:
-    """Each speaker's pieces, those with several sessions first. With few speakers, each piece stands for one."""
+    """Each speaker's pieces, those with several sessions first. Of few speakers, each piece."""
     pieces: dict[int, list[int]] = defaultdict(list)
-    for number, (speaker, _) in enumerate(corpus.owners):
-        pieces[speaker].append(number)
+    for number, owner in enumerate(corpus.owners):
+        pieces[owner.speaker].append(number)
     if len(pieces) < _MIN_VOICES:
         return [[number] for number in range(len(corpus))]
     return sorted(pieces.values(), key=lambda own: corpus.owners[own[0]] == corpus.owners[own[-1]])
 
 
 def _speech(corpus: Corpus, pieces: Sequence[int]) -> list[Samples]:
-    """Without pauses, by session, from a few pieces spread over the speaker's."""
+    """A speaker's speech without pauses, by session, from a few of their pieces."""
     sessions: dict[int, list[Samples]] = defaultdict(list)
     for place in np.unique(np.linspace(0, len(pieces) - 1, _MAX_TAKES, dtype=int)):
-        sessions[corpus.owners[pieces[place]][1]] += phrases_of(corpus[pieces[place]].samples)
+        piece = corpus[pieces[place]]
+        sessions[piece.session] += phrases_of(piece.samples)
     return [np.concatenate(phrases) for phrases in sessions.values() if phrases]
 
 
@@ -85,11 +84,11 @@ def _takes(
     """For each voice, (channels, takes, samples)."""
     for pieces in voices:
         speech = np.concatenate([np.zeros(0, np.float32), *_speech(corpus, pieces)])
-        if (blocks := min(len(speech) // BLOCK_SAMPLES, _TAKE_BLOCKS)) >= _MIN_BLOCKS:
+        blocks = min(len(speech) // BLOCK_SAMPLES, _TAKE_BLOCKS)
+        if blocks >= _MIN_BLOCKS:
             length = blocks * BLOCK_SAMPLES
-            starts = np.linspace(
-                0, len(speech) - length, min(len(speech) // length, _MAX_TAKES), dtype=int
-            )
+            count = min(len(speech) // length, _MAX_TAKES)
+            starts = np.linspace(0, len(speech) - length, count, dtype=int)
             clean = at_unit_level(np.array([speech[at : at + length] for at in starts]))
             if augmenter:
                 rough = augmenter.degrade(clean, 1.5)
@@ -98,11 +97,11 @@ def _takes(
 
 
 def _levelled(model: Model, speakers: Iterator[Floats]) -> Model:
-    """Centres the short vectors on the cohort's, and brings them to about length 1 a second."""
+    """Centres the embeddings on the cohort's, and brings them to about length 1 a second."""
     clips = (channel.ravel() for takes in speakers for channel in takes)
-    heard = Part(np.array([whole_clip(model, clip).embedding.values for clip in clips]))
-    centre = heard.vector.sum(0) / heard.seconds.sum()
-    vectors = heard.vector / heard.seconds[:, None] - centre
+    embedded = Part(np.array([whole_clip(model, clip).embedding.values for clip in clips]))
+    centre = embedded.vector.sum(0) / embedded.seconds.sum()
+    vectors = embedded.vector / embedded.seconds[:, None] - centre
     gain = 1 / float(np.linalg.norm(vectors, axis=1).mean() + 1e-12)
     return replace(model, centre=centre, gain=gain, cohort=halved(unit_rows(vectors)))
 
@@ -111,28 +110,29 @@ def fit_model(
     corpus: Corpus,
     cepstra: CepstraSettings,
     asm: Asm,
-    detector: SegmentationNet | None,
-    network: EmbeddingNet | None,
+    segmentation_net: SegmentationNet | None,
+    embedding_net: EmbeddingNet | None,
     settings: BackendSettings,
     augmenter: Augmenter | None,
     progress: Progress,
 ) -> Model:
+    """Fits the projection, the subspace, the cohort and the calibrations, in that order."""
+
     def draft(
-        supervectors: NuisanceProjection, subspace: Subspace, network: EmbeddingNet | None
+        projection: NuisanceProjection, subspace: Subspace, net: EmbeddingNet | None
     ) -> Model:
-        zeros = np.zeros(network.head.shape[1] if network else subspace.directions, np.float32)
-        followed_in = None if network else subspace
+        zeros = np.zeros(net.head.shape[1] if net else subspace.directions, np.float32)
         return Model(
-            cepstra,
-            asm,
-            supervectors,
-            detector,
-            network,
-            followed_in,
-            zeros,
-            1.0,
-            zeros[None],
-            Calibrations(),
+            cepstra=cepstra,
+            asm=asm,
+            nuisance_projection=projection,
+            segmentation_net=segmentation_net,
+            embedding_net=net,
+            subspace=None if net else subspace,
+            centre=zeros,
+            gain=1.0,
+            cohort=zeros[None],
+            calibrations=Calibrations(),
         )
 
     voices = _voices(corpus)
@@ -144,45 +144,43 @@ def fit_model(
         )
     progress(f"finding the channel and speaker directions in {len(voices)} voices")
     nowhere = np.zeros((asm.weights.size, cepstra.dim, 1), np.float32)
-    bare = draft(
-        NuisanceProjection(len(nowhere), nowhere.ravel(), nowhere.reshape(1, -1)),
-        Subspace.of(nowhere),
-        None,
-    )
-    speakers = (
-        np.array(
-            [
-                bare.statistics(whole_clip(bare, take).aligned_frames)
-                for take in takes.reshape(-1, takes.shape[2])
-            ]
-        )
-        for takes in _takes(corpus, voices, augmenter)
-    )
-    model = draft(*fit_directions(asm, speakers, settings.directions, settings.nuisances), network)
-    progress("hearing the cohort")
+    no_projection = NuisanceProjection(len(nowhere), nowhere.ravel(), nowhere.reshape(1, -1))
+    bare = draft(no_projection, Subspace.of(nowhere), None)
+
+    def statistics_of(takes: Floats) -> Floats:
+        clips = takes.reshape(-1, takes.shape[2])
+        return np.array([bare.statistics(whole_clip(bare, clip).aligned_frames) for clip in clips])
+
+    speakers = map(statistics_of, _takes(corpus, voices, augmenter))
+    projection, subspace = fit_directions(asm, speakers, settings.directions, settings.nuisances)
+    model = draft(projection, subspace, embedding_net)
+    progress("embedding the cohort")
     longest = sorted(voices, key=len, reverse=True)
     model = _levelled(model, islice(_takes(corpus, longest, augmenter), settings.cohort))
     if settings.scales:
         return replace(model, calibrations=settings.scales)
-    recogniser = Recogniser(replace(model, calibrations=_USUAL_SCALES))
-    speeches = (_speech(corpus, voice) for voice in held_out)
-    people = list(
-        embed_people(
-            speeches,
-            recogniser.layout,
-            lambda speech: recogniser.voiceprint_of(recogniser.cells(speech)),
-        )
-    )
+    calibrations = _fit_calibrations(model, (_speech(corpus, v) for v in held_out), progress)
+    return replace(model, calibrations=calibrations)
+
+
+def _fit_calibrations(
+    model: Model, speeches: Iterator[list[Samples]], progress: Progress
+) -> Calibrations:
+    """Calibrates a model on the speech of people whom it was not fitted to."""
+    recogniser = Recogniser(replace(model, calibrations=_USUAL_CALIBRATIONS))
+
+    def voiceprint(speech: Samples) -> Voiceprint:
+        return recogniser.voiceprint_of(recogniser.cells(speech))
+
+    people = list(embed_people(speeches, recogniser.layout, voiceprint))
     if len(people) < 2:
         raise StreamspkError(
             "too little speech to calibrate on: a third of the speakers need 12 s or more each"
         )
     progress(f"calibrating the engine on {len(people)} held-out speakers")
     (within, asm_within), (across, asm_across) = calibrate_parts(recogniser.across.parts, people)
-    if network:  # on real talk, people in one room look alike to the ASM, and it joins voices that the network parts
+    if model.embedding_net:
+        # People in one room look alike to the ASM, so it would join voices that the net parts.
         within = replace(within, share=1)
         asm_within = replace(asm_within, share=0)
-    return replace(
-        model,
-        calibrations=Calibrations(replace(within, share=1), within, across, asm_within, asm_across),
-    )
+    return Calibrations(replace(within, share=1), within, across, asm_within, asm_across)

@@ -7,11 +7,11 @@ from itertools import compress
 
 import numpy as np
 
-from streamspk.arrays import Floats
+from streamspk.arrays import Floats, unit_rows
 from streamspk.asm.gmm import Gmm, fit_gmm, stacked, variance_floor
 from streamspk.baselines.classifier import Classifier, Stage
 from streamspk.baselines.names import KernelName
-from streamspk.baselines.svm import fit_svm, gram, supervector, unit_length
+from streamspk.baselines.svm import fit_svm, gram, supervector
 from streamspk.errors import StreamspkError
 
 MAX_EXAMPLES = 10_000  # the kernel matrix grows with the square of this
@@ -21,6 +21,8 @@ _ITERATIONS = 15
 
 @dataclass(frozen=True)
 class Example:
+    """One labelled utterance."""
+
     features: Floats
     label: str
     sex: str = ""
@@ -39,6 +41,7 @@ def _stage(
     gaussians: int,
     seed: int,
 ) -> Stage:
+    """Trains one choice among the utterances' labels."""
     counts = Counter(labels)
     rng = np.random.default_rng(seed)
     names = tuple(sorted(counts))
@@ -53,13 +56,10 @@ def _stage(
         groups = (list(compress(utterances, member)) for member in members)
         return Stage(names, stacked([_mixture(group, gaussians, rng) for group in groups]))
     background = _mixture(utterances, gaussians, rng)
-    vectors = unit_length(
-        np.array([supervector(background, features, kernel) for features in utterances])
-    )
+    vectors = unit_rows(np.array([supervector(background, x, kernel) for x in utterances]))
     kernels = gram(kernel, vectors, vectors)
-    return Stage(
-        names, background, kernel, vectors, tuple(fit_svm(kernels, member) for member in members)
-    )
+    svms = tuple(fit_svm(kernels, member) for member in members)
+    return Stage(names, background, kernel, vectors, svms)
 
 
 def train_classifier(
@@ -69,7 +69,7 @@ def train_classifier(
     two_stage: bool = False,
     seed: int = 0,
 ) -> Classifier:
-    """With no kernel, the plain GMM baseline."""
+    """Trains supervector SVMs or, with no kernel, the plain GMM baseline."""
 
     def stage(group: Sequence[Example], labels: Sequence[str]) -> Stage:
         return _stage([example.features for example in group], labels, kernel, gaussians, seed)
@@ -78,6 +78,5 @@ def train_classifier(
         return Classifier(stage(examples, [example.label for example in examples]))
     first = stage(examples, [example.sex for example in examples])
     groups = [[example for example in examples if example.sex == sex] for sex in first.labels]
-    return Classifier(
-        first, tuple(stage(group, [example.label for example in group]) for group in groups)
-    )
+    by_sex = tuple(stage(group, [example.label for example in group]) for group in groups)
+    return Classifier(first, by_sex)

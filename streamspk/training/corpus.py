@@ -12,22 +12,24 @@ import numpy as np
 
 from streamspk.arrays import Samples
 from streamspk.audio.files import media_files
-from streamspk.audio.media import read_chunks
+from streamspk.audio.pieces import pieces_of
 from streamspk.errors import StreamspkError
 from streamspk.features.simulated_channels import at_unit_level
-from streamspk.training.asm import Progress
+from streamspk.progress import Progress
 from streamspk.training.spool import Spool
 from streamspk.units import RATE
 
 PIECE_S = 30
 LEVEL = 0.05
-_SHORTEST_SAMPLES = RATE
+_MIN_SAMPLES = RATE
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class CorpusSettings:
+    """How much audio training reads."""
+
     hours: float = 20.0  # of a larger corpus, this much is drawn, from all speakers in turn
     minutes_a_file: float = 5.0
 
@@ -36,17 +38,27 @@ class CorpusSettings:
             raise StreamspkError("corpus: hours and minutes_a_file must be positive")
 
 
-class Piece(NamedTuple):
+class Owner(NamedTuple):
+    """The numbers of a piece's speaker and file."""
+
+    speaker: int
+    session: int
+
+
+class CorpusPiece(NamedTuple):
+    """Up to PIECE_S of one file."""
+
     speaker: int
     session: int
     samples: Samples
 
 
 def files_by_speaker(folders: Sequence[Path], labelled: bool = True) -> list[list[Path]]:
-    """A subfolder is one speaker. A file in none, or any file if not `labelled`, counts as a speaker of its own."""
+    """Groups files by subfolder. A file in none, or any if not `labelled`, is its own speaker."""
     speakers: dict[Path, list[Path]] = defaultdict(list)
     for folder in folders:
-        if not (files := media_files(folder)):
+        files = media_files(folder)
+        if not files:
             raise StreamspkError(f"{folder} has no audio or video files")
         for file in files:
             top = file.relative_to(folder).parts[0]
@@ -54,24 +66,12 @@ def files_by_speaker(folders: Sequence[Path], labelled: bool = True) -> list[lis
     return list(speakers.values())
 
 
-def pieces_of(path: Path, length: int) -> Iterator[Samples]:
-    """A file in pieces of that many samples; the last is shorter."""
-    rest = np.zeros(0, np.float32)
-    for chunk in read_chunks(path):
-        rest = np.concatenate((rest, chunk))
-        while len(rest) >= length:
-            yield rest[:length]
-            rest = rest[length:]
-    if len(rest):
-        yield rest
-
-
 class Corpus:
-    """Can be read any number of times. A session is a file."""
+    """Pieces of speech on disk, which can be read any number of times. A session is a file."""
 
     def __init__(self, scratch: Path | None = None) -> None:
         self._spool = Spool(scratch)
-        self.owners: list[tuple[int, int]] = []  # each piece's speaker and session
+        self.owners: list[Owner] = []  # one for each piece
         self.seconds = 0.0
 
     def __enter__(self) -> Self:
@@ -82,16 +82,16 @@ class Corpus:
 
     def add(self, speaker: int, session: int, samples: Samples) -> None:
         self._spool.append(at_unit_level(samples).astype(np.float16))
-        self.owners.append((speaker, session))
+        self.owners.append(Owner(speaker, session))
         self.seconds += len(samples) / RATE
 
     def __len__(self) -> int:
         return len(self.owners)
 
-    def __getitem__(self, number: int) -> Piece:
-        return Piece(*self.owners[number], self._spool[number].astype(np.float32) * LEVEL)
+    def __getitem__(self, number: int) -> CorpusPiece:
+        return CorpusPiece(*self.owners[number], self._spool[number].astype(np.float32) * LEVEL)
 
-    def __iter__(self) -> Iterator[Piece]:
+    def __iter__(self) -> Iterator[CorpusPiece]:
         return (self[number] for number in range(len(self)))
 
     def read(
@@ -119,12 +119,11 @@ class Corpus:
             before = self.seconds
             try:
                 for samples in islice(pieces_of(file, PIECE_S * RATE), max_pieces):
-                    if len(samples) >= _SHORTEST_SAMPLES:
+                    if len(samples) >= _MIN_SAMPLES:
                         self.add(speaker, session, samples)
             except StreamspkError as error:
                 log.warning("left out %r", str(error))
             if self.seconds // 1800 > before // 1800:
                 progress(f"read {self.seconds / 3600:.1f} h")
-        progress(
-            f"read {self.seconds / 60:.0f} minutes of {len({who for who, _ in self.owners})} speakers"
-        )
+        people = len({owner.speaker for owner in self.owners})
+        progress(f"read {self.seconds / 60:.0f} minutes of {people} speakers")

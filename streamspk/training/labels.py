@@ -10,6 +10,8 @@ from streamspk.names import name_key
 
 
 class LabelledFile(NamedTuple):
+    """An utterance's file, with its class."""
+
     path: Path
     label: str
     sex: str = ""
@@ -17,9 +19,8 @@ class LabelledFile(NamedTuple):
 
 def _from_table(table: Path, columns: list[str]) -> list[LabelledFile]:
     rows = iter(read_rows(table))
-    header = next(
-        (keys for _, cells in rows if set(columns) <= set(keys := list(map(name_key, cells)))), None
-    )
+    headings = (list(map(name_key, cells)) for _, cells in rows)
+    header = next((keys for keys in headings if set(columns) <= set(keys)), None)
     if header is None:
         raise StreamspkError(f"{table} needs a header line with the columns {', '.join(columns)}")
     found = []
@@ -31,19 +32,20 @@ def _from_table(table: Path, columns: list[str]) -> list[LabelledFile]:
         row = dict(zip(header, cells, strict=False))
         if missing := [column for column in columns if not row.get(column)]:
             raise StreamspkError(f"{table}, line {number}: no {missing[0]}")
-        if not (path := path_in(table.parent, row["file"])).is_file():
+        path = path_in(table.parent, row["file"])
+        if not path.is_file():
             raise StreamspkError(f"{table}, line {number}: there is no file {path}")
         found.append(LabelledFile(path, *(row[column] for column in columns[1:])))
     return found
 
 
 def read_labels(source: Path, with_sex: bool) -> list[LabelledFile]:
-    """A table with the columns file, label and sex; or a folder laid out as LABEL/FILE or SEX/LABEL/FILE.
+    """Reads a table of file, label and sex, or a folder of LABEL/FILE or SEX/LABEL/FILE.
 
     Labels that differ only in case or spacing are one, spelled as it first was.
     """
     if not source.is_dir():
-        found = _from_table(source, ["file", "label", "sex"][: 2 + with_sex])
+        found = _from_table(source, ["file", "label", "sex"] if with_sex else ["file", "label"])
     else:
         parents = (
             {sex: source / sex for sex in speaker_folders(source)} if with_sex else {"": source}

@@ -8,15 +8,18 @@ from msgspec.structs import replace
 
 from streamspk.arrays import Floats, Samples
 from streamspk.audio.files import media_files
+from streamspk.audio.pieces import pieces_of
+from streamspk.baselines.storage import to_extras
 from streamspk.errors import StreamspkError
 from streamspk.features.filterbank import BLOCK_SAMPLES
 from streamspk.features.simulated_channels import ArrayBackend, at_unit_level
 from streamspk.features.utterance import features_of
 from streamspk.model.background import Model, load_model
-from streamspk.training.asm import Progress, train_asm
+from streamspk.progress import Progress
+from streamspk.training.asm import train_asm
 from streamspk.training.augment import BACKGROUNDS, Augmenter
 from streamspk.training.backend import fit_model
-from streamspk.training.corpus import Corpus, pieces_of
+from streamspk.training.corpus import Corpus
 from streamspk.training.recipe import Recipe
 from streamspk.training.spool import Spool
 from streamspk.training.systems import fit_systems
@@ -29,6 +32,7 @@ _TELEPHONE_SHARE = 0.2
 
 
 def read_backgrounds(folder: Path | None) -> dict[str, list[Samples]]:
+    """The start of each file in the folder's BACKGROUNDS subfolders, by kind."""
     if folder is None:
         return {}
     files = {kind: media_files(folder / kind) for kind in BACKGROUNDS if (folder / kind).is_dir()}
@@ -52,15 +56,17 @@ def _start_of(path: Path, samples: int) -> list[Samples]:
 
 
 def _degraded(augmenter: Augmenter | None, samples: Samples) -> Samples:
-    if augmenter is None or (draw := augmenter.rng.random()) < _CLEAN_SHARE:
+    """The samples through a random channel, or sometimes as they are."""
+    if augmenter is None:
+        return samples
+    draw = augmenter.rng.random()
+    if draw < _CLEAN_SHARE:
         return samples
     clean = at_unit_level(np.resize(samples, len(samples) + -len(samples) % BLOCK_SAMPLES))[None]
-    is_line = draw < _CLEAN_SHARE + _TELEPHONE_SHARE
-    audio = (
-        augmenter.telephone(augmenter.degrade(clean, 0.4))
-        if is_line
-        else augmenter.degrade(clean, 1.5)
-    )
+    if draw < _CLEAN_SHARE + _TELEPHONE_SHARE:
+        audio = augmenter.telephone(augmenter.degrade(clean, 0.4))
+    else:
+        audio = augmenter.degrade(clean, 1.5)
     return np.asarray(audio[0, : len(samples)], np.float32)
 
 
@@ -80,27 +86,39 @@ def train_model(
     backgrounds: Path | None = None,
     networks_from: Model | None = None,
 ) -> Model:
-    """`speakers` holds each speaker's files. The decoded corpus waits in `scratch`: about 200 MB an hour.
+    """Trains a model on each speaker's files.
 
-    `networks_from` lends its networks, whatever the recipe says.
+    The decoded corpus waits in `scratch`: about 200 MB an hour. `networks_from` lends its
+    networks, whatever the recipe says.
     """
     if backgrounds and not recipe.augment:
         raise StreamspkError("backgrounds are mixed in only by a recipe with `augment: true`")
     rng = np.random.default_rng(seed)
     sounds = read_backgrounds(backgrounds)
     lender = networks_from or (load_model() if recipe.networks == "builtin" else None)
-    detector, network = (lender.segmentation_net, lender.embedding_net) if lender else (None, None)
-    if trains_networks := recipe.networks == "train" and not lender:
+    segmentation_net = lender.segmentation_net if lender else None
+    embedding_net = lender.embedding_net if lender else None
+    trains_networks = recipe.networks == "train" and not lender
+    if trains_networks:  # without PyTorch, fail before the corpus is read
         from streamspk.training.nets.train import train_networks
     augmenter = Augmenter(ArrayBackend(), sounds, rng) if recipe.augment else None
     with Corpus(scratch) as corpus:
         corpus.read(speakers, recipe.corpus, rng, progress)
         if trains_networks:
-            detector, network = train_networks(corpus, sounds, recipe.network, seed, progress)
+            segmentation_net, embedding_net = train_networks(
+                corpus, sounds, recipe.network, seed, progress
+            )
         with Spool(scratch, _features(corpus, recipe, augmenter)) as features:
             asm = train_asm(features, recipe.asm, seed, lambda line: progress(f"ASM: {line}"))
             model = fit_model(
-                corpus, recipe.cepstra, asm, detector, network, recipe.backend, augmenter, progress
+                corpus,
+                recipe.cepstra,
+                asm,
+                segmentation_net,
+                embedding_net,
+                recipe.backend,
+                augmenter,
+                progress,
             )
             if recipe.systems is None:
                 return model
@@ -115,4 +133,4 @@ def train_model(
                 progress,
                 lambda samples: _degraded(augmenter, samples),
             )
-    return replace(model, extras=background.to_extras())
+    return replace(model, extras=to_extras(background))

@@ -34,9 +34,8 @@ class Pool:
         """(len(clips), hops * HOP_SAMPLES) from random places, in single precision."""
         first = rng.integers(0, np.maximum(self.lengths[clips] - hops // 2, 1))
         positions = self.backend.put(first[:, None]) + self.backend.put(np.arange(hops))
-        return self.rows(clips[:, None], positions).reshape(len(clips), -1) * self.backend.column(
-            np.ones(len(clips))
-        )
+        excerpts = self.rows(clips[:, None], positions).reshape(len(clips), -1)
+        return excerpts * self.backend.column(np.ones(len(clips)))  # widens, in either library
 
     def choose(self, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
         """Clips at random; long ones come up more often, but not in proportion."""
@@ -48,6 +47,7 @@ class Pool:
 
 
 def as_hops(samples: Samples) -> NDArray[np.float16]:
+    """(hops, HOP_SAMPLES) at unit level, in half precision."""
     whole = samples[: len(samples) // HOP_SAMPLES * HOP_SAMPLES]
     return np.asarray(at_unit_level(whole), np.float16).reshape(-1, HOP_SAMPLES)
 
@@ -59,12 +59,10 @@ def pool_of(backend: ArrayBackend, clips: Iterable[NDArray[np.float16]]) -> Pool
 
 
 def at_speed(samples: Samples, speed: float) -> Samples:
-    """Faster and higher, or slower and lower: to a listener, another person."""
-    return (
-        samples
-        if speed == 1
-        else np.asarray(soxr.resample(samples, RATE * speed, RATE, "MQ"), np.float32)
-    )
+    """Resamples to be faster and higher, or slower and lower, which sounds like another person."""
+    if speed == 1:
+        return samples
+    return np.asarray(soxr.resample(samples, RATE * speed, RATE, "MQ"), np.float32)
 
 
 def phrases_of(speech: Samples) -> Sequence[Samples]:

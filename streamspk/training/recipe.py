@@ -21,11 +21,13 @@ SHIPPED = Path(__file__).parents[1] / "data" / "recipes"
 
 @dataclass(frozen=True)
 class Recipe:
+    """The sections of a recipe's file."""
+
     corpus: CorpusSettings = field(default_factory=CorpusSettings)
     cepstra: CepstraSettings = field(default_factory=CepstraSettings)
     asm: AsmSettings = field(default_factory=AsmSettings)
     augment: bool = False
-    # "none" is the energy detector and the ASM alone; "builtin" borrows the built-in model's; "train" needs PyTorch.
+    # "none": the energy VAD and the ASM alone. "builtin": the built-in model's. "train": PyTorch.
     networks: Literal["none", "builtin", "train"] = "none"
     network: NetworkSettings = field(default_factory=NetworkSettings)
     backend: BackendSettings = field(default_factory=BackendSettings)
@@ -35,11 +37,10 @@ class Recipe:
 def _unknown_keys(given: Any, known: Any) -> Iterator[str]:
     if isinstance(given, Mapping) and isinstance(known, Mapping):
         for key, value in given.items():
-            yield from (
-                (f"{key}.{inner}" for inner in _unknown_keys(value, known[key]))
-                if key in known
-                else [str(key)]
-            )
+            if key in known:
+                yield from (f"{key}.{inner}" for inner in _unknown_keys(value, known[key]))
+            else:
+                yield str(key)
 
 
 def load_recipe(source: str | Path) -> Recipe:
@@ -51,9 +52,9 @@ def load_recipe(source: str | Path) -> Recipe:
             f"there is no recipe '{source}': give a YAML file, or one of {', '.join(shipped)}"
         )
     recipe = read_settings(path, Recipe)
-    # msgspec lets a dataclass ignore keys that it does not know, and a misspelt one would train another model.
-    if key := next(
-        _unknown_keys(read_settings(path, dict), msgspec.to_builtins(recipe, enc_hook=str)), None
-    ):
+    # msgspec ignores keys that a dataclass lacks, and a misspelt one would train another model.
+    known = msgspec.to_builtins(recipe, enc_hook=str)
+    key = next(_unknown_keys(read_settings(path, dict), known), None)
+    if key:
         raise StreamspkError(f"{path}: there is no setting {key}")
     return recipe

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 
 class Spool:
-    """Its file has no name, so nothing is left behind, even after a crash."""
+    """Arrays in a temporary file. It has no name, so not even a crash leaves it behind."""
 
     def __init__(self, folder: Path | None = None, arrays: Iterable[NDArray[Any]] = ()) -> None:
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115

@@ -13,28 +13,23 @@ from streamspk.asm.subspace import Subspace
 from streamspk.npz import halved
 
 _MAX_DIFFERENCES = 2500
-_RARE_GAUSSIAN = (
-    0.3  # of the mean weight: added to every weight, so that rare Gaussians are not magnified
-)
+_RARE_GAUSSIAN = 0.3  # of the mean weight: added to each, so that rare Gaussians are not magnified
 
 
 def _principal(rows: Floats, count: int) -> Floats:
-    """Orthonormal rows. There are fewer rows than columns, so this goes by their Gram matrix."""
+    """The principal directions, as orthonormal rows. They are found by the rows' Gram matrix."""
     if not count:
         return rows[:0]
-    values, vectors = scipy.linalg.eigh(
-        rows @ rows.T, subset_by_index=(len(rows) - count, len(rows) - 1)
-    )
-    return np.asarray(
-        (vectors / np.sqrt(np.maximum(values, values[-1] * 1e-5 + 1e-20))).T[::-1] @ rows,
-        np.float32,
-    )
+    largest = (len(rows) - count, len(rows) - 1)
+    values, vectors = scipy.linalg.eigh(rows @ rows.T, subset_by_index=largest)
+    lengths = np.sqrt(np.maximum(values, values[-1] * 1e-5 + 1e-20))
+    return np.asarray((vectors / lengths).T[::-1] @ rows, np.float32)
 
 
 def fit_directions(
     asm: Asm, speakers: Iterable[Floats], directions: int, nuisances: int
 ) -> tuple[NuisanceProjection, Subspace]:
-    """Each speaker is the statistics of several takes: at other times, or through other channels."""
+    """Fits both. Each speaker is the statistics of takes at several times or channels."""
     gaussians = asm.weights.size
     origin = np.zeros(asm.means.size, np.float32)
     centres = []
@@ -46,12 +41,9 @@ def fit_directions(
         weights += statistics[:, :gaussians].sum(0)
         centres.append(takes.mean(0).astype(np.float16))
         seconds.append(statistics[:, :gaussians].sum())
-        for take in (
-            takes[len(centres) % 2 :: 2][: _MAX_DIFFERENCES - len(differences)]
-            if len(takes) > 1
-            else ()
-        ):
-            differences.append((take - centres[-1]).astype(np.float16))
+        if len(takes) > 1:
+            for take in takes[len(centres) % 2 :: 2][: _MAX_DIFFERENCES - len(differences)]:
+                differences.append((take - centres[-1]).astype(np.float16))
     between = np.array(centres, np.float32)
     centre = np.average(between, axis=0, weights=seconds)
     within = np.array(differences, np.float32).reshape(-1, len(origin))
@@ -59,13 +51,10 @@ def fit_directions(
     between -= centre
     between -= between @ channel.T @ channel
     between *= np.sqrt(np.array(seconds, np.float32) / max(seconds))[:, None]
-    basis = _principal(between, min(directions, len(between) - 1)).T.reshape(
-        gaussians, asm.means.shape[-1], -1
-    )
-    # A cell is too short to count its Gaussians, so its pulls are weighed by their usual shares instead.
-    units = (weights / weights.sum() + _RARE_GAUSSIAN / gaussians)[:, None] * asm.variances.reshape(
-        gaussians, -1
-    )
-    return NuisanceProjection(gaussians, halved(centre), halved(channel)), Subspace.of(
-        basis / np.sqrt(units)[..., None]
-    )
+    speaker = _principal(between, min(directions, len(between) - 1))
+    basis = speaker.T.reshape(gaussians, asm.means.shape[-1], -1)
+    # A cell is too short to count its Gaussians, so their usual shares weigh its gradient instead.
+    shares = weights / weights.sum() + _RARE_GAUSSIAN / gaussians
+    units = shares[:, None] * asm.variances.reshape(gaussians, -1)
+    projection = NuisanceProjection(gaussians, halved(centre), halved(channel))
+    return projection, Subspace.of(basis / np.sqrt(units)[..., None])

@@ -1,4 +1,4 @@
-"""Trains the rest of the papers' systems beside an ASM: the GMMs, the cohort and the scores' calibration."""
+"""Trains what the papers' systems need beside an ASM: GMMs, a cohort and score calibrations."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,10 +12,13 @@ from streamspk.asm.hmm import Asm
 from streamspk.baselines.background import BaselineModels
 from streamspk.baselines.names import PAPER_SYSTEMS, ZNORM
 from streamspk.baselines.scorer import CALIBRATED_S, BaselineScorer, fit_calibration
+from streamspk.baselines.sigmoid import Sigmoid
+from streamspk.baselines.storage import from_extras, to_extras
 from streamspk.errors import StreamspkError
 from streamspk.features.cepstra import CepstraSettings
 from streamspk.features.utterance import features_of, rows_per_second
-from streamspk.training.asm import AsmSettings, Progress, train_asm
+from streamspk.progress import Progress
+from streamspk.training.asm import AsmSettings, train_asm
 from streamspk.training.corpus import Corpus
 from streamspk.units import RATE, to_samples
 
@@ -30,6 +33,8 @@ Degrade = Callable[[Samples], Samples]
 
 @dataclass(frozen=True)
 class SystemsSettings:
+    """The sizes of the baselines' background models."""
+
     cohort: int = 200  # impostor segments
     supervector_gaussians: int = 256
     calibration_speakers: int = 30
@@ -47,6 +52,8 @@ class SystemsSettings:
 
 @dataclass(frozen=True)
 class _Person:
+    """The features of one speaker's calibration trials."""
+
     enrollment: list[Floats]
     tests: list[Floats]
 
@@ -54,24 +61,23 @@ class _Person:
 def _people(
     corpus: Corpus, cepstra: CepstraSettings, degrade: Degrade
 ) -> Iterator[tuple[int, _Person]]:
-    """Speakers with several sessions come first: tests from the enrollment's own session are too easy."""
+    """Speakers to calibrate on. Those with several sessions come first, as the harder trials."""
     sessions: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
     for number, (speaker, session) in enumerate(corpus.owners):
         sessions[speaker][session].append(number)
     for speaker in sorted(sessions, key=lambda speaker: len(sessions[speaker]) < 2):
         first, *others = sorted(sessions[speaker].values(), key=len, reverse=True)
-        audio = np.concatenate(
-            [corpus[number].samples for number in first[: _MAX_ENROLL_PIECES + (not others)]]
-        )
-        enrolled, tried = (
-            (audio, corpus[others[0][0]].samples) if others else np.array_split(audio, 2)
-        )
+        count = _MAX_ENROLL_PIECES if others else _MAX_ENROLL_PIECES + 1
+        enrolled = np.concatenate([corpus[number].samples for number in first[:count]])
+        if others:
+            tried = corpus[others[0][0]].samples
+        else:
+            enrolled, tried = np.array_split(enrolled, 2)
         enrollment = features_of(cepstra, enrolled)
         if len(enrollment) >= _MIN_ENROLL_S * rows_per_second(cepstra):
             lengths = [to_samples(_PAUSES * seconds) for seconds in CALIBRATED_S for _ in range(2)]
-            starts = np.linspace(0, max(len(tried) - max(lengths), 0), len(lengths), dtype=int)[
-                [0, 3, 1, 4, 2, 5]
-            ]
+            spread = np.linspace(0, max(len(tried) - max(lengths), 0), len(lengths), dtype=int)
+            starts = spread[[0, 3, 1, 4, 2, 5]]  # the two tests of one length lie far apart
             tests = (
                 features_of(cepstra, degrade(tried[at : at + n]))
                 for at, n in zip(starts, lengths, strict=True)
@@ -82,7 +88,7 @@ def _people(
 def _impostors(
     corpus: Corpus, cepstra: CepstraSettings, taken: set[int], degrade: Degrade
 ) -> Iterator[Floats]:
-    """Equal segments, from one speaker after another. The `taken` speakers serve only when no other is left."""
+    """Equal segments, from one speaker after another. The `taken` speakers come last."""
     rows = COHORT_S * rows_per_second(cepstra)
     step = 2 * COHORT_S * RATE
     pieces: dict[int, list[int]] = defaultdict(list)
@@ -91,15 +97,10 @@ def _impostors(
 
     def segments(speaker: int) -> Iterator[Floats]:
         for number in pieces[speaker]:
-            for at in range(0, len(corpus[number].samples) - COHORT_S * RATE, step):
-                if (
-                    len(
-                        features := features_of(
-                            cepstra, degrade(corpus[number].samples[at : at + step])
-                        )
-                    )
-                    >= rows
-                ):
+            samples = corpus[number].samples
+            for at in range(0, len(samples) - COHORT_S * RATE, step):
+                features = features_of(cepstra, degrade(samples[at : at + step]))
+                if len(features) >= rows:
                     yield features[:rows]
 
     for speakers in ([who for who in pieces if who not in taken], sorted(taken)):
@@ -115,18 +116,18 @@ def _impostors(
 
 def _calibrations(
     name: str, background: BaselineModels, people: Sequence[_Person]
-) -> dict[str, Floats]:
-    panel = BaselineScorer(name, background)
+) -> dict[str, Sigmoid]:
+    """One system's calibrations, without and with Z-norm."""
+    scorer = BaselineScorer(name, background)
     everyone = range(len(people))
     for person in people:
-        panel.enroll(person.enrollment)
+        scorer.enroll(person.enrollment)
     tests = [(who, features) for who, person in enumerate(people) for features in person.tests]
-    scores = np.array([panel.scores(features, everyone) for _, features in tests])
+    scores = np.array([scorer.scores(features, everyone) for _, features in tests])
     same = np.array([[who == other for other in everyone] for who, _ in tests]).ravel()
-    seconds = np.repeat(
-        [len(x) / rows_per_second(background.cepstra) for _, x in tests], len(people)
-    )
-    variants = {name: scores, name + ZNORM: panel.normalised(scores, everyone)}
+    test_s = [len(features) / rows_per_second(background.cepstra) for _, features in tests]
+    seconds = np.repeat(test_s, len(people))
+    variants = {name: scores, name + ZNORM: scorer.normalised(scores, everyone)}
     return {
         variant: fit_calibration(values.ravel(), seconds, same)
         for variant, values in variants.items()
@@ -144,26 +145,29 @@ def fit_systems(
     progress: Progress = lambda _: None,
     degrade: Degrade = lambda samples: samples,
 ) -> BaselineModels:
-    """`features` are those that trained the ASM. `degrade` gives tests the channels that the model is meant for."""
+    """Trains the baselines' models on the `features` that trained the ASM.
+
+    `degrade` gives tests the channels that the model is meant for.
+    """
     plain = replace(asm_settings, units=1, states=1, gaussians=asm_settings.size)
     gmm = train_asm(features, plain, seed, lambda line: progress(f"GMM: {line}"))
-    small = train_asm(
-        features, replace(plain, gaussians=settings.supervector_gaussians, rounds=2), seed
-    )
+    small_settings = replace(plain, gaussians=settings.supervector_gaussians, rounds=2)
+    small = train_asm(features, small_settings, seed)
     people = dict(islice(_people(corpus, cepstra, degrade), settings.calibration_speakers))
-    cohort = np.array(
-        list(islice(_impostors(corpus, cepstra, set(people), degrade), settings.cohort))
-    )
+    impostors = _impostors(corpus, cepstra, set(people), degrade)
+    cohort = np.array(list(islice(impostors, settings.cohort)))
     if len(cohort) < _MIN_IMPOSTORS:
         raise StreamspkError(
-            f"too little speech for a cohort: found {len(cohort)} stretches of {COHORT_S} s, need {_MIN_IMPOSTORS}"
+            f"too little speech for a cohort: found {len(cohort)} stretches of {COHORT_S} s,"
+            f" need {_MIN_IMPOSTORS}"
         )
     # As it will be read back, so that the calibration is that of the stored numbers.
-    background = BaselineModels.from_extras(
-        cepstra, asm, BaselineModels(cepstra, asm, gmm, small, cohort).to_extras()
-    )
-    calibrations: dict[str, Floats] = {}
-    for name in PAPER_SYSTEMS if sum(bool(person.tests) for person in people.values()) > 1 else ():
+    extras = to_extras(BaselineModels(cepstra, asm, gmm, small, cohort))
+    background = from_extras(cepstra, asm, extras)
+    if sum(bool(person.tests) for person in people.values()) < 2:
+        return background
+    calibrations: dict[str, Sigmoid] = {}
+    for name in PAPER_SYSTEMS:
         progress(f"calibrating {name} on {len(people)} speakers")
         calibrations |= _calibrations(name, background, list(people.values()))
     return replace(background, calibrations=calibrations)

@@ -10,8 +10,9 @@ from streamspk.asm.adaptation import adapt
 from streamspk.asm.baum_welch import forward_backward, unit_starts
 from streamspk.asm.decoder import Aligner, Tables, align, arcs_of, viterbi
 from streamspk.asm.hmm import Asm
-from streamspk.asm.llr import ZNorm, exact_llr, fast_llr
+from streamspk.asm.llr import exact_llr, fast_llr
 from streamspk.audio.media import read_audio
+from streamspk.baselines.znorm import ZNorm
 from streamspk.features.cepstra import CepstraSettings
 from streamspk.features.utterance import features_of
 from streamspk.training.asm import AsmSettings, train_asm
@@ -73,7 +74,7 @@ def test_viterbi_finds_the_best_of_all_paths(seed):
 
 
 def first_step(asm, state):
-    """A clip begins in the middle of speech: its first frame follows whichever state suits it best."""
+    """A clip begins in the middle of speech: its first frame follows the state that suits it."""
     return max(path_probability(asm, np.zeros((2, 4)), (before, state)) for before in range(4))
 
 

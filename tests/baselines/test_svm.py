@@ -3,9 +3,10 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
+from streamspk.arrays import unit_rows
 from streamspk.asm.gmm import Gmm, map_adapted, statistics_of
 from streamspk.baselines.sigmoid import fit_sigmoid
-from streamspk.baselines.svm import PENALTY, fit_svm, gram, supervector, unit_length
+from streamspk.baselines.svm import PENALTY, fit_svm, gram, supervector
 from streamspk.baselines.vq import codebook_of, nearest
 
 THEIRS = {
@@ -19,13 +20,13 @@ THEIRS = {
 def test_margins_agree_with_scikit_learns_own_kernels(kernel):
     rng = np.random.default_rng(0)
     positive = np.arange(120) % 3 == 0
-    vectors = unit_length(rng.normal(size=(120, 10)) + 0.8 * positive[:, None])
+    vectors = unit_rows(rng.normal(size=(120, 10)) + 0.8 * positive[:, None])
     known = vectors[:80]
     new = vectors[80:]
-    machine = fit_svm(gram(kernel, known, known), positive[:80])
+    svm = fit_svm(gram(kernel, known, known), positive[:80])
     theirs = SVC(C=PENALTY, **THEIRS[kernel]).fit(known, positive[:80]).decision_function(new)
-    np.testing.assert_allclose(machine.margin(gram(kernel, new, known)), theirs, atol=0.02)
-    assert ((machine.log_odds(gram(kernel, new, known)) > 0) == positive[80:]).mean() > 0.75
+    np.testing.assert_allclose(svm.margin(gram(kernel, new, known)), theirs, atol=0.02)
+    assert ((svm.log_odds(gram(kernel, new, known)) > 0) == positive[80:]).mean() > 0.75
 
 
 def test_the_sigmoid_is_logistic_regression_and_stays_finite_on_separate_classes():
@@ -33,12 +34,13 @@ def test_the_sigmoid_is_logistic_regression_and_stays_finite_on_separate_classes
     inputs = rng.normal(3, 2, (5000, 2)).astype(np.float32)
     positive = rng.logistic(size=5000) < inputs @ [1, -0.5] - 2
     theirs = LogisticRegression(C=1e9).fit(inputs, positive)
+    ours = fit_sigmoid(inputs, positive)
     np.testing.assert_allclose(
-        fit_sigmoid(inputs, positive), [*theirs.coef_[0], *theirs.intercept_], atol=0.02
+        [*ours.slopes, ours.bias], [*theirs.coef_[0], *theirs.intercept_], atol=0.02
     )
     apart = fit_sigmoid(np.float32([[-1], [-1], [1], [1]]), np.arange(4) > 1)
-    np.testing.assert_allclose(apart, [np.log(3), 0], atol=1e-3)
-    assert fit_sigmoid(np.float32([[1], [1], [-1], [-1]]), np.arange(4) > 1)[0] > 0
+    np.testing.assert_allclose([*apart.slopes, apart.bias], [np.log(3), 0], atol=1e-3)
+    assert fit_sigmoid(np.float32([[1], [1], [-1], [-1]]), np.arange(4) > 1).slopes[0] > 0
 
 
 def test_the_kl_supervectors_distance_is_the_divergence_of_mixtures_that_do_not_overlap():
@@ -68,3 +70,9 @@ def test_a_codebook_sits_at_the_centroids_of_its_cells():
     np.testing.assert_allclose(
         codebook, [vectors[labels == k].mean(0) for k in range(4)], atol=1e-4
     )
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_codeword_that_no_vector_chooses_stays_quietly():
+    codebook = codebook_of(np.ones((20, 3), np.float32), 4, np.random.default_rng(0))
+    assert np.array_equal(codebook, np.ones((4, 3)))

@@ -15,7 +15,7 @@ from streamspk.labels.rttm import read_rttm
 
 @pytest.fixture(scope="module")
 def clips(tmp_path_factory):
-    """Each voice's turns of the conversation, which no enrollment has heard."""
+    """Each voice's turns of the conversation, which are in no enrollment."""
     folder = tmp_path_factory.mktemp("clips")
     audio = read_audio(bundled.CONVERSATION)
     for name in ("Ada", "Ben", "guest"):

@@ -1,4 +1,4 @@
-"""Trains a small model of the paper's kind on the three synthetic voices, and uses it as a user would."""
+"""Trains a small model of the paper's kind on the three synthetic voices, and uses it."""
 
 import json
 import shutil
@@ -15,7 +15,8 @@ from streamspk.model.background import load_model
 
 VOICES = {"Ada": bundled.ADA, "Ben": bundled.BEN, "guest": bundled.GUEST}
 RECIPE = """
-cepstra: {low_hz: 300, high_hz: 3400, count: 12, derivatives: 2, rasta: true, normalise: mvn, stride: 1}
+cepstra: {low_hz: 300, high_hz: 3400, count: 12, derivatives: 2, rasta: true,
+  normalise: mvn, stride: 1}
 asm: {units: 3, gaussians: 8, rounds: 2}
 backend: {directions: 8}
 systems: {cohort: 16, supervector_gaussians: 16, calibration_speakers: 4}

@@ -55,13 +55,9 @@ def test_the_level_stage_removes_any_gain():
 
 def test_the_telephone_passes_its_band_and_nothing_above():
     noise = np.random.default_rng(0).normal(size=(1, 4 * RATE)).astype(np.float32)
-    hz, power = scipy.signal.welch(
-        simulated_channels.by_telephone(simulated_channels.ArrayBackend(), noise, 300, 3400, 128)[
-            0
-        ],
-        RATE,
-        nperseg=512,
-    )
+    backend = simulated_channels.ArrayBackend()
+    (line,) = simulated_channels.by_telephone(backend, noise, 300, 3400, 128)
+    hz, power = scipy.signal.welch(line, RATE, nperseg=512)
     decibels = 10 * np.log10(power / power[(hz > 800) & (hz < 2000)].mean())
     assert decibels[hz == 125] < -15 and decibels[hz > 4200].max() < -60
 
@@ -70,6 +66,5 @@ def test_the_telephone_passes_its_band_and_nothing_above():
 def test_a_simulated_room_decays_in_about_its_time(decay_s):
     tail = simulated_channels.room_tail(np.random.default_rng(0), decay_s)
     remaining_db = 10 * np.log10(np.cumsum(tail[::-1].astype(float) ** 2)[::-1])
-    assert 3 * ((remaining_db > -25).sum() - (remaining_db > -5).sum()) / RATE == pytest.approx(
-        decay_s, rel=0.4
-    )
+    measured_s = 3 * ((remaining_db > -25).sum() - (remaining_db > -5).sum()) / RATE
+    assert measured_s == pytest.approx(decay_s, rel=0.4)

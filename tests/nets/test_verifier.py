@@ -3,6 +3,7 @@ import http.server
 import pickle
 import threading
 
+import huggingface_hub
 import kaldi_native_fbank
 import numpy as np
 import onnx
@@ -17,6 +18,12 @@ from streamspk.nets.verifier.int8_campplus import rewritten
 from streamspk.nets.verifier.network import KNOWN_KEY, SPEECH_BAND_POWER, Verifier
 from streamspk.nets.verifier.prepare import prepare
 from tests import networks
+
+
+@pytest.fixture(autouse=True)
+def any_speed_up(monkeypatch):
+    """Keeps `prepare` from choosing by the clock, which a loaded machine would sway."""
+    monkeypatch.setattr("streamspk.nets.verifier.prepare.MIN_SPEED_UP", 0)
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +103,6 @@ def test_a_file_cannot_declare_itself_known():
 
 @pytest.mark.parametrize(("min_agreement", "is_8_bit"), [(0.98, True), (1.1, False)])
 def test_8_bits_are_kept_only_if_they_agree(monkeypatch, powers, min_agreement, is_8_bit):
-    monkeypatch.setattr("streamspk.nets.verifier.prepare.MIN_SPEED_UP", 0)
     monkeypatch.setattr("streamspk.nets.verifier.prepare.MIN_AGREEMENT", min_agreement)
     given = Verifier(networks.small("feats"))
     kept = prepare(given.network).verifier
@@ -115,7 +121,7 @@ def test_the_campplus_rewrite_computes_the_same_at_any_length(powers):
     expected, found = (
         np.array([verifier.embed(clip) for clip in clips]) for verifier in (given, fast)
     )
-    # Random weights give all clips much the same direction, so the error is set against their differences.
+    # Random weights give all clips a like direction, so the error is set against their differences.
     assert np.abs(found - expected).mean() < 0.25 * np.abs(expected - expected.mean(0)).mean()
     assert rewritten(onnx.load_from_string(networks.small()), calibration) is None
 
@@ -162,9 +168,13 @@ def hub(monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
+        # The library reads the variable once, as it is imported, and keeps its HTTP client.
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+        huggingface_hub.close_session()
         monkeypatch.setenv("HF_TOKEN", "hf_made_up_for_this_test")
         monkeypatch.setitem(download.HUB, "small", file)
         yield served, requests
+        huggingface_hub.close_session()
         server.shutdown()
 
 

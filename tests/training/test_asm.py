@@ -1,8 +1,11 @@
+from dataclasses import asdict
+
 import numpy as np
 import pytest
 
 from streamspk.asm.hmm import Asm
 from streamspk.errors import StreamspkError
+from streamspk.npz import from_npz, to_npz
 from streamspk.training.asm import AsmSettings, train_asm
 
 # Three units of two states. Each unit is followed by the next one nine times in ten.
@@ -34,7 +37,7 @@ def test_training_recovers_the_units_their_order_and_their_durations():
 
 def test_a_seed_fixes_the_model_which_survives_as_arrays():
     first, second = (train_asm(list(utterances()), SETTINGS, seed=3) for _ in range(2))
-    for name, array in Asm.from_arrays(first.to_arrays("x."), "x.").to_arrays().items():
+    for name, array in asdict(from_npz(to_npz(first, 1), Asm, 1)).items():
         assert np.array_equal(array, getattr(second, name))
 
 

@@ -1,4 +1,4 @@
-"""The networks' training, where PyTorch is installed. The simulated conversations need only NumPy."""
+"""The networks' training, if PyTorch is installed. Simulated conversations need only NumPy."""
 
 import numpy as np
 import pytest
@@ -29,26 +29,25 @@ def torch():
     return pytest.importorskip("torch", reason="PyTorch, the extra `network`, is not installed")
 
 
-def test_the_labels_of_simulated_conversations_are_what_the_built_in_detector_hears(clips):
-    speech = Speech(
-        pool_of(ArrayBackend(), map(as_hops, clips)), np.arange(3), [np.zeros(1, np.int64)] * 3
-    )
-    batch = simulate(
-        speech, Augmenter(ArrayBackend(), {}, np.random.default_rng(0), rooms=4), 12, 1600
-    )
-    odds = np.array([whole_clip(load_model(), audio).odds for audio in batch.audio])
-    assert ((odds[..., SPEECH] > 0) == (batch.speech > 0.5)).mean() > 0.85
-    at_changes = odds[:, CHANGE_LAG - 1 :, CHANGE][batch.change[:, : 1 - CHANGE_LAG] > 0]
-    assert at_changes.mean() > odds[..., CHANGE].mean() + 3
+def test_the_labels_of_simulated_conversations_are_what_the_segmentation_net_finds(clips):
+    pool = pool_of(ArrayBackend(), map(as_hops, clips))
+    speech = Speech(pool, np.arange(3), [np.zeros(1, np.int64)] * 3)
+    augmenter = Augmenter(ArrayBackend(), {}, np.random.default_rng(0), rooms=4)
+    batch = simulate(speech, augmenter, 12, 1600)
+    found = [whole_clip(load_model(), audio) for audio in batch.audio]
+    is_speech = np.array([cells.is_speech for cells in found])
+    change_odds = np.array([cells.change_odds for cells in found])
+    assert (is_speech == (batch.speech > 0.5)).mean() > 0.85
+    at_changes = change_odds[:, CHANGE_LAG - 1 :][batch.change[:, : 1 - CHANGE_LAG] > 0]
+    assert at_changes.mean() > change_odds.mean() + 3
 
 
 def test_what_is_trained_is_what_streams(torch, clips):
     from streamspk.training.nets.torch_layers import Frontend
-    from streamspk.training.nets.torch_models import TorchDetector, TorchNetwork
+    from streamspk.training.nets.torch_models import TorchEmbeddingNet, TorchSegmentationNet
 
-    audio = np.append(
-        clips[0][: 12 * BLOCK_SAMPLES - 1], np.float32(0)
-    )  # training's filters are circular
+    # It ends with a zero, since training's filters are circular.
+    audio = np.append(clips[0][: 12 * BLOCK_SAMPLES - 1], np.float32(0))
     inputs = network_input(Level().push(band_powers_of(audio)))
     frontend = Frontend("cpu")
     theirs = network_input(
@@ -56,17 +55,19 @@ def test_what_is_trained_is_what_streams(torch, clips):
     )
     assert np.abs(theirs[0].numpy() - inputs).mean() < 0.01
     torch.manual_seed(0)
-    shapes = settings.VOICE_SHAPES
-    voice = TorchNetwork(shapes, 8, 2, 0).eval()
-    detector = TorchDetector(settings.DETECTOR_SHAPES, 16).eval()
+    shapes = settings.EMBEDDING_SHAPES
+    embedding_net = TorchEmbeddingNet(shapes, 8, 2, 0).eval()
+    segmentation_net = TorchSegmentationNet(settings.SEGMENTATION_SHAPES, 16).eval()
     with torch.no_grad():
-        last_cell = voice(torch.tensor(inputs[None, -16 - context_frames(shapes) :]))[0].sum(0)
-        last_odds = detector(torch.tensor(inputs[None]))[0, -1]
+        last_cell = embedding_net(torch.tensor(inputs[None, -16 - context_frames(shapes) :]))[
+            0
+        ].sum(0)
+        last_odds = segmentation_net(torch.tensor(inputs[None]))[0, -1]
     np.testing.assert_allclose(
-        EmbeddingStream(voice.export()).push(inputs)[-1], last_cell, atol=2e-3
+        EmbeddingStream(embedding_net.export()).push(inputs)[-1], last_cell, atol=2e-3
     )
     np.testing.assert_allclose(
-        SegmentationStream(detector.export()).push(inputs)[-1], last_odds, atol=2e-3
+        SegmentationStream(segmentation_net.export()).push(inputs)[-1], last_odds, atol=2e-3
     )
 
 
@@ -74,13 +75,15 @@ def test_a_short_training_tells_its_speakers_apart(torch, clips):
     from streamspk.training.nets.train import train_networks
 
     corpus = [(who, 0, clip) for who, clip in enumerate(clips)]
-    _, network = train_networks(
+    _, embedding_net = train_networks(
         corpus, {}, settings.NetworkSettings(40, 8, 2, 2, (1.0,)), 0, lambda _: None
     )
     halves = [clip[at * BLOCK_SAMPLES :][: 30 * BLOCK_SAMPLES] for at in (0, 40) for clip in clips]
     vectors = np.array(
         [
-            EmbeddingStream(network).push(network_input(Level().push(band_powers_of(h)))).sum(0)
+            EmbeddingStream(embedding_net)
+            .push(network_input(Level().push(band_powers_of(h))))
+            .sum(0)
             for h in halves
         ]
     )

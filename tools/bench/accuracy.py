@@ -1,4 +1,4 @@
-"""Measure naming and diarization on labelled programmes, as `index` and as a live stream, and print Markdown.
+"""Measure naming and diarization on labelled programmes, indexed and live, and print Markdown.
 
 usage: python -m tools.bench.accuracy DATA PROGRAMMES... [--verifier ONNX] [--plot PNG]
 
@@ -22,6 +22,7 @@ from streamspk.audio.media import read_audio
 from streamspk.diarization.decisions import FinalTurn, OpenTurn, TurnStart
 from streamspk.diarization.offline import diarize
 from streamspk.diarization.online import Engine
+from streamspk.diarization.pipeline import Pipeline
 from streamspk.evaluation.timelines import Span, Tally, tally
 from streamspk.labels.rttm import read_rttm
 from streamspk.model.background import load_model
@@ -29,7 +30,7 @@ from streamspk.model.calibrate import calibrate_verifier
 from streamspk.model.profile import derive_profile
 from streamspk.model.recogniser import Recogniser
 from streamspk.names import label
-from streamspk.scoring.roster import Enrolled, Roster
+from streamspk.scoring.roster import Enrolled
 from streamspk.speakers.cleaning import clean_clips
 from streamspk.tuning import MIN_ENROLL_S
 from streamspk.units import RATE
@@ -46,7 +47,7 @@ def recogniser_with(onnx: Path | None, model_file: Path | None = None) -> Recogn
     from streamspk.nets.verifier.prepare import prepare
 
     verifier = prepare(onnx.read_bytes()).verifier
-    return Recogniser(model, verifier, calibrate_verifier(model, verifier, []))
+    return Recogniser(model, verifier, calibrate_verifier(verifier, []))
 
 
 def enrolled(recogniser, folders, first_id=0):
@@ -63,6 +64,20 @@ def reference_of(audio: Path) -> list[Span]:
     return sorted(
         Span(turn.start, turn.end, turn.speaker) for turn in read_rttm(audio.with_suffix(".rttm"))
     )
+
+
+def index(pipeline, samples):
+    """A recording's diarization, and each of its turns' naming."""
+    found = diarize(pipeline, [samples])
+    return found, namings_of(pipeline, found)
+
+
+def namings_of(pipeline, diarization):
+    matches = pipeline.roster.match_voices(diarization.voiceprints)
+    return [
+        matches[turn.voice].naming(pipeline.least_confidence, turn.membership)
+        for turn in diarization.turns
+    ]
 
 
 def scored(reference, turns, namings=None) -> Tally:
@@ -109,40 +124,31 @@ def note_live(reference, decisions, notes) -> None:
 def measure(recogniser, folder: Path, crowd):
     """Tallies by (way, condition), and lists of what single events showed."""
     hosts = list(enrolled(recogniser, sorted((folder / "enroll").iterdir())))
-    roster = Roster(recogniser, hosts)
-    crowded = Roster(recogniser, hosts + crowd)
+    pipeline = Pipeline(recogniser, hosts)
+    crowded = Pipeline(recogniser, hosts + crowd)
     tallies = defaultdict(list)
     notes = defaultdict(list)
     for condition in CONDITIONS:
         for path in sorted((folder / condition).glob("*.flac")):
             samples = read_audio(path)
             reference = reference_of(path)
-            engine = Engine(roster)
-            indexed = diarize(roster, [samples])
+            engine = Engine(pipeline)
+            indexed, own_namings = index(pipeline, samples)
             decisions = engine.push(samples) + engine.finish()
-            tallies["index", condition].append(scored(reference, indexed.turns))
+            tallies["index", condition].append(scored(reference, indexed.turns, own_namings))
             tallies["live", condition].append(
                 scored(reference, [d for d in decisions if isinstance(d, FinalTurn)])
             )
             note_live(reference, decisions, notes)
-            absent = Roster(
-                recogniser,
-                [host for host in hosts if host.name not in {span.label for span in reference}],
-            )
+            present = {span.label for span in reference}
+            absent = Pipeline(recogniser, [host for host in hosts if host.name not in present])
             for way, others in ((f"index, {CROWD} more enrolled", crowded), ("absent", absent)):
-                namings = [
-                    others.name(indexed.voiceprints[turn.voice], turn.membership)
-                    for turn in indexed.turns
-                ]
+                namings = namings_of(others, indexed)
                 tallies[way, condition].append(scored(reference, indexed.turns, namings))
-            for turn in indexed.turns:
-                best = turn.naming.candidates[0]
-                notes["confidence"].append(
-                    (
-                        best.confidence,
-                        best.speaker == speaker_during(reference, turn.start, turn.end),
-                    )
-                )
+            for turn, naming in zip(indexed.turns, own_namings, strict=True):
+                best = naming.candidates[0]
+                is_right = best.speaker == speaker_during(reference, turn.start, turn.end)
+                notes["confidence"].append((best.confidence, is_right))
     return {key: Tally.sum(parts) for key, parts in tallies.items()}, notes
 
 
@@ -152,15 +158,13 @@ def print_tables(results) -> None:
 
     print("| | " + " | ".join(CONDITIONS) + " |\n|---" + "|---" * len(CONDITIONS) + "|")
     for way in ("index", "live", f"index, {CROWD} more enrolled"):
-        for figures in (("naming_error", "wrong_name"), ("named",), ("der", "change_f1"))[
-            : 2 if "more" in way else 3
-        ]:
+        rows = (("naming_error", "wrong_name"), ("named",), ("der", "change_f1"))
+        for figures in rows[:2] if "more" in way else rows:
             cells = (
                 " / ".join(f"{mean(way, c, figure):.1f}" for figure in figures) for c in CONDITIONS
             )
-            print(
-                f"| {way}: {' / '.join(f'`{figure}`' for figure in figures)} | {' | '.join(cells)} |"
-            )
+            names = " / ".join(f"`{figure}`" for figure in figures)
+            print(f"| {way}: {names} | {' | '.join(cells)} |")
     absent = [
         Tally.sum([tallies["absent", condition] for tallies, _ in results])
         for condition in CONDITIONS
@@ -208,24 +212,24 @@ def reliability(pairs, plot: Path | None) -> None:
         figure.savefig(plot, dpi=100)
 
 
-def print_other_audio(roster, data: Path) -> None:
-    talks = sorted((data / "conversations").glob("*.opus"))
-    real = Tally.sum(
-        [scored(reference_of(path), diarize(roster, [read_audio(path)]).turns) for path in talks]
-    )
-    print(
-        f"Real conversations: `der` {real.figures()['der']}, {100 * real.named / real.speech:.1f}% of speech named"
-    )
+def print_other_audio(pipeline, data: Path) -> None:
+    tallies = []
+    for path in sorted((data / "conversations").glob("*.opus")):
+        found, namings = index(pipeline, read_audio(path))
+        tallies.append(scored(reference_of(path), found.turns, namings))
+    real = Tally.sum(tallies)
+    named = 100 * real.named / real.speech
+    print(f"Real conversations: `der` {real.figures()['der']}, {named:.1f}% of speech named")
     sounds = [
         read_audio(path)
         for kind in ("music", "noise")
         for path in sorted((data / "dev" / kind).glob("*.opus"))
     ]
-    turns = [turn for samples in sounds for turn in diarize(roster, [samples]).turns]
-    share = 100 * sum(turn.end - turn.start for turn in turns) / sum(map(len, sounds))
-    print(
-        f"Music and noise: {share:.2f}% speech, {sum(bool(turn.naming.speaker) for turn in turns)} turns named"
-    )
+    indexed = [index(pipeline, samples) for samples in sounds]
+    speech = sum(turn.end - turn.start for found, _ in indexed for turn in found.turns)
+    share = 100 * speech / sum(map(len, sounds))
+    named_turns = sum(bool(naming.speaker) for _, namings in indexed for naming in namings)
+    print(f"Music and noise: {share:.2f}% speech, {named_turns} turns named")
 
 
 def main() -> None:
@@ -238,16 +242,8 @@ def main() -> None:
     parser.add_argument("--plot", type=Path)
     given = parser.parse_args()
     recogniser = recogniser_with(given.verifier)
-    crowd = list(
-        islice(
-            enrolled(
-                recogniser,
-                sorted((given.data / "train" / "speakers").iterdir(), reverse=True),
-                1000,
-            ),
-            CROWD,
-        )
-    )
+    strangers = sorted((given.data / "train" / "speakers").iterdir(), reverse=True)
+    crowd = list(islice(enrolled(recogniser, strangers, 1000), CROWD))
     with Pool() as pool:
         results = pool.starmap(
             measure, [(recogniser, folder, crowd) for folder in given.programmes], 1
@@ -257,7 +253,7 @@ def main() -> None:
     print_events(notes)
     reliability(notes["confidence"], given.plot)
     hosts = enrolled(recogniser, sorted((given.programmes[0] / "enroll").iterdir()))
-    print_other_audio(Roster(recogniser, list(hosts)), given.data)
+    print_other_audio(Pipeline(recogniser, list(hosts)), given.data)
 
 
 if __name__ == "__main__":

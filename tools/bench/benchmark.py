@@ -2,9 +2,9 @@
 
     python -m tools.bench.benchmark PROGRAMMES [--rows ROW...] [--quick]
 
-Speed is audio seconds per CPU second, start-up included. Waits are wall time, the best of three. The peers leave
-out their start-up and decoding, so ten minutes of audio is enough for them. They and CAM++ come from
-tools/peers/setup.sh; what lacks them, or ffmpeg, is reported as not run.
+Speed is audio seconds per CPU second, start-up included. Waits are wall time, the best of three.
+The peers leave out their start-up and decoding, so ten minutes of audio is enough for them. They
+and CAM++ come from tools/peers/setup.sh; what lacks them, or ffmpeg, is reported as not run.
 """
 
 import argparse
@@ -118,9 +118,9 @@ class Benchmark:
     def flac(self) -> Cost:
         return self.indexing(self.recording(self.long_s), self.hosts)
 
-    def against_peer(self, peer: str, cost: Cost, least: float) -> Line:
+    def against_peer(self, peer: str, cost: Cost, min_ratio: float) -> Line:
         what = f"against `{peer}`"
-        target = f"{least} times its speed"
+        target = f"{min_ratio} times its speed"
         if not (PEERS / "main").exists():
             return what, "not run: the peers are not installed", target, None
         arguments = peer, self.programmes / "enroll", self.copy(None), self.recording(self.peer_s)
@@ -130,12 +130,12 @@ class Benchmark:
             what,
             f"{ratio:.1f} times its {theirs['audio_per_cpu_s']:.0f}x ({theirs['peak_mb']} MB)",
             target,
-            ratio >= least,
+            ratio >= min_ratio,
         )
 
-    def against_index(self, what: str, speed: float, least: float) -> Line:
+    def against_index(self, what: str, speed: float, min_ratio: float) -> Line:
         share = speed * self.flac.cpu_s / self.long_s
-        return what, f"{speed:.0f}x, {share:.0%} of `index`", f"{least:.0%}", share >= least
+        return what, f"{speed:.0f}x, {share:.0%} of `index`", f"{min_ratio:.0%}", share >= min_ratio
 
     def row_index(self) -> Iterator[Line]:
         measured = f"{self.long_s / self.flac.cpu_s:.0f}x, {self.flac.peak_mb} MB"
@@ -310,10 +310,8 @@ def main() -> None:
         benchmark = Benchmark(options.programmes, options.inputs or scratch, scratch, options.quick)
         for row in options.rows:
             for what, measured, target, met in getattr(benchmark, f"row_{row}")():
-                print(
-                    f"| {what} | {measured} | {target} | {'' if met is None else 'yes' if met else 'no'} |",
-                    flush=True,
-                )
+                verdict = {None: "", True: "yes", False: "no"}[met]
+                print(f"| {what} | {measured} | {target} | {verdict} |", flush=True)
 
 
 if __name__ == "__main__":

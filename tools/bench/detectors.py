@@ -1,4 +1,4 @@
-"""Compare the speech detector with Silero VAD, cell by cell, and print a Markdown table.
+"""Compare the segmentation net with Silero VAD, cell by cell, and print a Markdown table.
 
 usage: python -m tools.bench.detectors DATA PROGRAMMES
 
@@ -14,7 +14,7 @@ import numpy as np
 from streamspk.audio.media import read_audio
 from streamspk.features.filterbank import CELL_SAMPLES
 from streamspk.model.background import load_model
-from streamspk.model.extractor import SPEECH, whole_clip
+from streamspk.model.extractor import whole_clip
 from streamspk.nets.verifier.network import open_session
 from tools.bench.accuracy import reference_of
 
@@ -23,6 +23,7 @@ SILERO_HOP = 512
 
 
 def silero(session, samples):
+    """Whether Silero takes each cell for speech."""
     cells = (len(samples) + CELL_SAMPLES // 2) // CELL_SAMPLES
     padded = np.pad(samples, (64, CELL_SAMPLES))
     frames = np.lib.stride_tricks.sliding_window_view(padded, SILERO_HOP + 64)[::SILERO_HOP]
@@ -33,9 +34,8 @@ def silero(session, samples):
 
 def main(data: Path, programmes: Path) -> None:
     session = open_session((PEERS / "models" / "silero_vad_16k_sequence.onnx").read_bytes())
-    print(
-        "| Audio | Speech missed, ours / Silero | The rest taken for speech, ours / Silero |\n|---|---|---|"
-    )
+    print("| Audio | Speech missed, ours / Silero | The rest taken for speech, ours / Silero |")
+    print("|---|---|---|")
     folders = [programmes / name for name in ("studio", "room", "phone", "music-bed")]
     for folder in (
         *folders,
@@ -46,13 +46,15 @@ def main(data: Path, programmes: Path) -> None:
         rows = []
         for path in sorted(path for path in folder.iterdir() if path.suffix in {".flac", ".opus"}):
             samples = read_audio(path)
-            ours = whole_clip(load_model(), samples).odds[:, SPEECH] > 0
+            ours = whole_clip(load_model(), samples).is_speech
             truth = np.zeros_like(ours)
             for span in reference_of(path) if path.with_suffix(".rttm").exists() else ():
                 truth[round(span.start / CELL_SAMPLES) : round(span.end / CELL_SAMPLES)] = True
             rows.append(np.column_stack((truth, ours, silero(session, samples))))
         cells = np.concatenate(rows)
-        errors = (~cells[cells[:, 0], 1:], cells[~cells[:, 0], 1:])
+        is_speech = cells[:, 0]
+        decisions = cells[:, 1:]
+        errors = (~decisions[is_speech], decisions[~is_speech])
         shown = (
             " / ".join(f"{100 * share:.1f}" for share in wrong.mean(0)) if len(wrong) else ""
             for wrong in errors

@@ -59,7 +59,7 @@ def changes(turns: Annotation) -> list[tuple[float, float]]:
 
 
 def matched(true: list[tuple[float, float]], found: list[tuple[float, float]]) -> int:
-    """A found change is the instant at which its new speaker starts, so leaving gaps earns nothing."""
+    """Counts the true changes that were found, each at the instant its new speaker starts."""
     left = [new_start for _, new_start in found]
     for start, end in map(sorted, true):
         near = [at for at in left if start - CHANGE_TOLERANCE_S <= at <= end + CHANGE_TOLERANCE_S]

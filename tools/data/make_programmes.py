@@ -185,7 +185,8 @@ def main(source: Path, out: Path, seed: int) -> None:
             write(path, audio)
             path.with_suffix(".rttm").write_text(
                 "".join(
-                    f"SPEAKER {path.stem} 1 {start / RATE:.3f} {(end - start) / RATE:.3f} <NA> <NA> {name} <NA> <NA>\n"
+                    f"SPEAKER {path.stem} 1 {start / RATE:.3f} {(end - start) / RATE:.3f}"
+                    f" <NA> <NA> {name} <NA> <NA>\n"
                     for start, end, name in turns
                 )
             )

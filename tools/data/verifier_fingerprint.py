@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Record what a tested verifier makes of the demo voices, which is how `verifier use` recognises it.
+"""Record what a tested verifier makes of the demo voices, by which `verifier use` knows it.
 
 usage: verifier_fingerprint.py NAME MODEL.onnx
 """
@@ -15,6 +15,5 @@ from streamspk.nets.verifier.prepare import FINGERPRINTS, fingerprint
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
-    np.save(
-        FINGERPRINTS / f"{sys.argv[1]}.npy", fingerprint(Verifier(Path(sys.argv[2]).read_bytes()))
-    )
+    verifier = Verifier(Path(sys.argv[2]).read_bytes())
+    np.save(FINGERPRINTS / f"{sys.argv[1]}.npy", fingerprint(verifier))

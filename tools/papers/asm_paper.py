@@ -11,7 +11,6 @@ import os
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import argparse
-import hashlib
 import pickle
 import sys
 import tempfile
@@ -20,11 +19,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from streamspk import npz
 from streamspk.asm.llr import log_score
 from streamspk.audio.files import media_files
 from streamspk.audio.media import read_audio
-from streamspk.baselines.background import BaselineModels
 from streamspk.baselines.names import PAPER_SYSTEMS
+from streamspk.baselines.storage import from_extras
 from streamspk.evaluation.plots import save_det
 from streamspk.evaluation.rates import Estimate
 from streamspk.evaluation.scorers import trial_scorer_of
@@ -58,7 +58,9 @@ tell = partial(print, file=sys.stderr, flush=True)
 
 
 def paper_model(train, out):
-    if not (path := out / "paper.npz").exists():
+    """The paper's model, which is trained unless OUT has it."""
+    path = out / "paper.npz"
+    if not path.exists():
         recipe = replace(load_recipe("paper"), corpus=CorpusSettings(hours=2))
         began = time.process_time()
         model = train_model(
@@ -73,15 +75,16 @@ def paper_model(train, out):
 
 
 def measured(dev, out, wanted):
-    """{seconds: {row: errors}} for (judge, its name in the table, what identifies its scores)."""
+    """Errors and trial counts, by seconds. `wanted` holds (scorer, name, id of its scores)."""
     paths = [out / f"{name}-{identity}.pickle" for _, name, identity in wanted]
-    if missing := [
-        (judge, path) for (judge, *_), path in zip(wanted, paths, strict=True) if not path.exists()
-    ]:
-        found = run_folder(dev, [judge for judge, _ in missing], PLAN, tell)
-        for judge, path in missing:
+    missing = {
+        path: scorer for (scorer, *_), path in zip(wanted, paths, strict=True) if not path.exists()
+    }
+    if missing:
+        found = run_folder(dev, list(missing.values()), PLAN, tell)
+        for path, scorer in missing.items():
             own = {
-                s: replace(r, scores={row: r.scores[row] for row in judge.rows})
+                s: replace(r, scores={row: r.scores[row] for row in scorer.rows})
                 for s, r in found.items()
             }
             path.write_bytes(pickle.dumps(own))
@@ -89,26 +92,22 @@ def measured(dev, out, wanted):
     for path in paths:
         for seconds, results in pickle.loads(path.read_bytes()).items():
             errors[seconds] |= results.errors()
-    return errors, {
-        s: (sum(r.target), len(r.target)) for s, r in pickle.loads(paths[0].read_bytes()).items()
-    }
+    first = pickle.loads(paths[0].read_bytes())
+    return errors, {s: (sum(r.target), len(r.target)) for s, r in first.items()}
 
 
 def digest(model):
-    """Of all that the papers' systems read in a model."""
-    arrays = (*model.asm.to_arrays().values(), *model.extras.values())
-    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
+    """An id of all that the papers' systems read in a model."""
+    return npz.digest(model.asm, model.extras)
 
 
-def judges(model, state, campplus):
+def scorers(model, state, campplus):
     def named(system, name, on=None):
-        judge = trial_scorer_of(system, state, on)
-        judge.rows = tuple(row.replace(system, name, 1) for row in judge.rows)
-        return (
-            judge,
-            name,
-            digest(on or state.model()) if system in PAPER_SYSTEMS else state.recogniser().id,
-        )
+        scorer = trial_scorer_of(system, state, on)
+        scorer.rows = tuple(row.replace(system, name, 1) for row in scorer.rows)
+        if system in PAPER_SYSTEMS:
+            return scorer, name, digest(on or state.model())
+        return scorer, name, state.recogniser().id
 
     yield from (named(system, system, model) for system in PAPER_SYSTEMS)
     yield from (named(system, f"built-in {system}") for system in BUILTIN_SYSTEMS)
@@ -123,7 +122,7 @@ def judges(model, state, campplus):
 
 def decoding_ms(model, dev):
     """CPU time to decode a second of speech with one model: the best of five runs of each."""
-    background = BaselineModels.from_extras(model.cepstra, model.asm, model.extras)
+    background = from_extras(model.cepstra, model.asm, model.extras)
     features = features_of(model.cepstra, read_audio(media_files(dev)[0]))
 
     def once(asm):
@@ -138,10 +137,8 @@ def decoding_ms(model, dev):
 
 
 def table(header, rows):
-    return (
-        "".join("| " + " | ".join(row) + " |\n" for row in (header, ["---"] * len(header), *rows))
-        + "\n"
-    )
+    lines = ("| " + " | ".join(row) + " |\n" for row in (header, ["---"] * len(header), *rows))
+    return "".join(lines) + "\n"
 
 
 def report(errors, counts, gmm_ms, asm_ms):
@@ -160,7 +157,8 @@ def report(errors, counts, gmm_ms, asm_ms):
     return (
         table(["EER (95% interval) / minDCF / identification error, %", *lengths], rows)
         + table(["Difference in EER, points (95% interval)", *(f"{s} s" for s in errors)], changes)
-        + f"Decoding a second of speech: GMM {gmm_ms:.2f} ms, ASM {asm_ms:.2f} ms, {asm_ms / gmm_ms:.2f} times.\n"
+        + f"Decoding a second of speech: GMM {gmm_ms:.2f} ms, ASM {asm_ms:.2f} ms,"
+        f" {asm_ms / gmm_ms:.2f} times.\n"
     )
 
 
@@ -174,7 +172,7 @@ def main():
     model = paper_model(args.train_speakers, args.out)
     with tempfile.TemporaryDirectory() as folder, State(Path(folder)) as state:
         errors, counts = measured(
-            args.dev_speakers, args.out, list(judges(model, state, args.campplus))
+            args.dev_speakers, args.out, list(scorers(model, state, args.campplus))
         )
     panels = {
         f"{s} s": {name: at[name] for name in PLOTTED if name in at} for s, at in errors.items()

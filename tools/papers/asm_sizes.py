@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Looks for an ASM that beats the GMM of the same size: other units, segment lengths, bigram weights and rounds.
+"""Looks for an ASM that beats the GMM of the same size, among other shapes and settings.
 
 usage: asm_sizes.py TRAIN_SPEAKERS DEV_SPEAKERS
 
@@ -70,17 +70,18 @@ def main(train, dev):
             files_by_speaker([train]), CorpusSettings(hours=2), np.random.default_rng(0), tell
         )
         features = [features_of(PAPER.cepstra, piece.samples) for piece in corpus]
-    judges = []
+    scorers = []
     for sizes, uses in VARIANTS.items():
         tell(f"training {sizes}")
         asm = train_asm(features, AsmSettings(*sizes))
-        judges += [Variant(sizes, asm, *use) for use in uses]
-    errors = run_folder(dev, judges, Plan(test_s=[2], tests_a_session=12, skip_s=60), tell)[
-        2
-    ].errors()
-    baseline = errors[judges[0].rows[0]].eer
+        scorers += [Variant(sizes, asm, *use) for use in uses]
+    plan = Plan(test_s=[2], tests_a_session=12, skip_s=60)
+    (results,) = run_folder(dev, scorers, plan, tell).values()
+    errors = results.errors()
+    baseline = errors[scorers[0].rows[0]].eer
     print(
-        "| units | states | Gaussians | segment frames | MAP rounds | bigram weight | EER % | less the GMM's |"
+        "| units | states | Gaussians | segment frames | MAP rounds | bigram weight | EER %"
+        " | less the GMM's |"
     )
     print("| --- " * 8 + "|")
     for row, found in errors.items():

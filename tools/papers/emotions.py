@@ -29,7 +29,7 @@ PAPER_GAINS = {"women": 6.3, "men": 5.7, "both": 4.6}
 
 
 def left_out(examples, speakers, kernel, two_stage):
-    """Each example's label, from a classifier that never heard its speaker."""
+    """Each example's label, from a classifier that was trained without its speaker."""
     guesses = np.empty(len(examples), object)
     for speaker in np.unique(speakers):
         classify = train_classifier(examples[speakers != speaker], kernel, two_stage=two_stage)

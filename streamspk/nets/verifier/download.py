@@ -1,4 +1,4 @@
-"""Finds a verifier's file: on disk, or by its short name on Hugging Face, at a pinned revision and checksum."""
+"""Finds a verifier's file: on disk, or by its short name on Hugging Face."""
 
 import hashlib
 import logging
@@ -12,6 +12,8 @@ from streamspk.errors import StreamspkError
 
 @dataclass(frozen=True)
 class HubFile:
+    """A file on Hugging Face, pinned by its revision and its checksum."""
+
     repository: str
     file: str
     revision: str
@@ -29,6 +31,7 @@ HUB = {
 
 
 def read_network(model: str) -> bytes:
+    """The content of that file, or else of the download with that short name."""
     if Path(model).is_file():
         return Path(model).read_bytes()
     if model not in HUB:
@@ -39,10 +42,11 @@ def read_network(model: str) -> bytes:
 
 
 def download(wanted: HubFile) -> bytes:
-    """Honours $HF_ENDPOINT. Leaves nothing in the hub's cache: the state keeps its own copy."""
+    """Fetches and checks a file. It honours $HF_ENDPOINT, and leaves nothing in the hub's cache."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import constants, hf_hub_download
 
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # the variable is too late if it was imported before
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as cache:
         try:
@@ -57,8 +61,8 @@ def download(wanted: HubFile) -> bytes:
         except Exception as error:  # the hub's, its HTTP library's and the system's
             cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
             raise StreamspkError(
-                f"could not download {wanted.file} from {wanted.repository} on Hugging Face: {cause}."
-                " Fetch the file some other way and give its path"
+                f"could not download {wanted.file} from {wanted.repository} on Hugging Face:"
+                f" {cause}. Fetch the file some other way and give its path"
             ) from error
         network = Path(path).read_bytes()
     if hashlib.sha256(network).hexdigest() != wanted.sha256:

@@ -1,8 +1,8 @@
 """Rewrites a CAM++ network (Wang et al., 2023) in 8 bits.
 
-onnxruntime's own quantiser returns to float, and transposes, around each of the 52 dense layers, and keeps the
-exported context mask, which is worked out for every frame although it changes once in 100. That costs as much
-as the convolutions do.
+onnxruntime's own quantiser returns to float, and transposes, around each of the 52 dense layers. It
+also keeps the exported context mask, which is worked out for every frame although it changes once
+in 100. That costs as much as the convolutions do.
 """
 
 from collections import defaultdict
@@ -23,7 +23,7 @@ INPUT_STEP = np.float32(28 / 255)  # mean-removed log-mel stays within 14 of zer
 
 
 class NotCampplusError(Exception):
-    pass
+    """The graph is not laid out as CAM++."""
 
 
 def _attributes(node: NodeProto) -> dict[str, Any]:
@@ -31,6 +31,8 @@ def _attributes(node: NodeProto) -> dict[str, Any]:
 
 
 class _Rewriter:
+    """Walks a float graph, and writes the same network into an `Int8Graph`."""
+
     def __init__(self, model: onnx.ModelProto, inputs: Sequence[Floats]) -> None:
         self.model = model
         self.nodes = list(model.graph.node)
@@ -56,8 +58,10 @@ class _Rewriter:
         return next((node for node in self.readers[tensor] if node.op_type == operator), None)
 
     def follow(self, tensor: str, *operators: str) -> NodeProto:
+        """The node that is reached from the tensor through those operators in turn."""
         for operator in operators:
-            if (node := self.reader(tensor, operator)) is None:
+            node = self.reader(tensor, operator)
+            if node is None:
                 raise NotCampplusError
             tensor = node.output[0]
         assert node is not None
@@ -68,20 +72,20 @@ class _Rewriter:
         return str((self.reader(node.output[0], "Relu") or node).output[0])
 
     def coding(self, node: NodeProto, by_channel: bool = True) -> Coded:
-        """How to code the node's result. A channel that is quiet on the calibration audio keeps ample headroom."""
+        """How to code the node's result. A channel that calibration found quiet keeps headroom."""
         peaks, means = self.ranges[self.result(node)]
         top = max(peaks.max(), 1e-6)
-        spans = np.asarray(
-            top * np.maximum(peaks / top, 0.01) ** (0.25 if by_channel else 0), np.float32
-        )
+        exponent = 0.25 if by_channel else 0
+        spans = np.asarray(top * np.maximum(peaks / top, 0.01) ** exponent, np.float32)
         zero = 0 if self.reader(node.output[0], "Relu") else SIGNED
         return Coded("", spans / np.float32(255 - zero), np.full_like(spans, zero), means)
 
     def parameters(self, conv: NodeProto) -> tuple[Floats, Floats]:
+        """A convolution's weights and bias."""
         weights = self.arrays[conv.input[1]]
-        return weights, self.arrays[conv.input[2]] if len(conv.input) > 2 else np.zeros(
-            len(weights), np.float32
-        )
+        has_bias = len(conv.input) > 2
+        bias = self.arrays[conv.input[2]] if has_bias else np.zeros(len(weights), np.float32)
+        return weights, bias
 
     def convolve(self, source: Coded, conv: NodeProto, order: Any = slice(None)) -> Coded:
         weights, bias = self.parameters(conv)
@@ -127,9 +131,8 @@ class _Rewriter:
                 )
                 coded[self.result(node)] = last
         channels = len(last.steps)
-        order = (
-            np.arange(weights.shape[1]).reshape(channels, -1).T.ravel()
-        )  # exported as (channel, band)
+        # The exported order is (channel, band).
+        order = np.arange(weights.shape[1]).reshape(channels, -1).T.ravel()
         name = self.out.add("Reshape", last.name, np.array([0, 0, -1]))
         flat = Coded(
             name,
@@ -138,40 +141,31 @@ class _Rewriter:
         return self.convolve(flat, node, order), node
 
     def segments(self, frames: Coded) -> tuple[str, str]:
-        """Each frame's segment (1, T), and the (S, T) matrix that gives the clip's mean plus each segment's."""
+        """Each frame's segment (1, T), and the (S, T) matrix of clip mean plus segment mean."""
         add = self.out.add
         count = add("Gather", add("Shape", frames.name), np.int64(1))
         size = np.int64(SEGMENT_FRAMES)
         real = onnx.TensorProto.FLOAT
-        index, segments = (
-            add("Div", add("Range", np.int64(0), count, step), size) for step in (np.int64(1), size)
-        )
-        member = add(
-            "Cast", add("Equal", add("Reshape", segments, np.array([-1, 1])), index), to=real
-        )
+        index = add("Div", add("Range", np.int64(0), count, np.int64(1)), size)
+        segments = add("Div", add("Range", np.int64(0), count, size), size)
+        is_member = add("Equal", add("Reshape", segments, np.array([-1, 1])), index)
+        member = add("Cast", is_member, to=real)
+        # A product with ones, since ReduceSum is spelled differently from opset to opset.
         ones = add("Reshape", add("Cast", add("Equal", index, index), to=real), np.array([-1, 1]))
-        own = add(
-            "Div", member, add("MatMul", member, ones)
-        )  # ReduceSum is spelled differently from opset to opset
-        return add("Reshape", index, np.array([1, -1])), add(
-            "Add", own, add("Reciprocal", add("Cast", count, to=real))
-        )
+        own = add("Div", member, add("MatMul", member, ones))
+        segment_of_frame = add("Reshape", index, np.array([1, -1]))
+        return segment_of_frame, add("Add", own, add("Reciprocal", add("Cast", count, to=real)))
 
     def masked(self, hidden: Coded, tensor: str, segment: str, means: str) -> Coded:
         """A dense layer's new channels: a local convolution, times a mask made from the context."""
         add = self.out.add
         first = self.follow(tensor, "ReduceMean", "Add", "Conv")
-        (squeeze, squeeze_bias), (excite, excite_bias) = map(
-            self.parameters, (first, self.follow(first.output[0], "Relu", "Conv"))
-        )
-        context = add(
-            "Flatten",
-            add("MatMul", means, add("DequantizeLinear", hidden.name, np.float32(1))),
-            axis=2,
-        )
-        inner = add(
-            "Relu", add("Gemm", context, squeeze[..., 0] * hidden.steps, squeeze_bias, transB=1)
-        )
+        squeeze, squeeze_bias = self.parameters(first)
+        excite, excite_bias = self.parameters(self.follow(first.output[0], "Relu", "Conv"))
+        frames = add("DequantizeLinear", hidden.name, np.float32(1))
+        context = add("Flatten", add("MatMul", means, frames), axis=2)
+        squeezed = add("Gemm", context, squeeze[..., 0] * hidden.steps, squeeze_bias, transB=1)
+        inner = add("Relu", squeezed)
         mask = add("Sigmoid", add("Gemm", inner, excite[..., 0], excite_bias, transB=1))
         mask_coding = np.float32(1 / 255), np.uint8(0)
         mask = add("Gather", add("QuantizeLinear", mask, *mask_coding), segment)
@@ -211,7 +205,7 @@ class _Rewriter:
 
 
 def rewritten(simplified: onnx.ModelProto, inputs: Sequence[Floats]) -> onnx.ModelProto | None:
-    """The 8-bit network, with ranges taken from the inputs; None if the graph is not laid out as CAM++."""
+    """The 8-bit network, with ranges from the inputs. None if the graph is not CAM++'s."""
     try:
         return _Rewriter(simplified, inputs).rewrite()
     except (NotCampplusError, KeyError):

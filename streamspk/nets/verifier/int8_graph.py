@@ -1,4 +1,4 @@
-"""Writes ONNX graphs whose activations stay 8-bit and channels-last from one convolution to the next."""
+"""Writes ONNX graphs whose activations stay 8-bit and channels-last between convolutions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 from streamspk.arrays import Floats
 from streamspk.nets.verifier.network import open_session
 
-# 7 bits. With 8, processors without VNNI saturate a pair of products, and a state would not be portable.
+# 7 bits. With 8, processors without VNNI saturate a pair of products, and give other results.
 WEIGHT_LIMIT = 63
 _BIAS_LIMIT = 2**30
 _CONTRIB = "com.microsoft"
@@ -19,7 +19,7 @@ _CONTRIB = "com.microsoft"
 
 @dataclass(frozen=True)
 class Coded:
-    """A uint8 tensor that stands for (byte - zeros) * steps. The arrays have a value for each channel."""
+    """A uint8 tensor that stands for (byte - zeros) * steps. Each array has a value a channel."""
 
     name: str
     steps: Floats
@@ -34,18 +34,17 @@ class Coded:
 def channel_ranges(
     model: onnx.ModelProto, tensors: Sequence[str], inputs: Sequence[Floats]
 ) -> dict[str, tuple[Floats, Floats]]:
-    """The largest magnitude and the mean that each channel (axis 1) of each tensor takes on the inputs."""
+    """The largest magnitude and the mean of each channel (axis 1) of each tensor, on the inputs."""
     probed = onnx.ModelProto()
     probed.CopyFrom(model)
     probed.graph.output.extend(onnx.ValueInfoProto(name=name) for name in tensors)
     session = open_session(probed.SerializeToString())
     ranges: dict[str, tuple[Floats, Floats]] = {}
     for features in inputs:
-        for name, value in zip(
-            tensors, session.run(tensors, {model.graph.input[0].name: features}), strict=True
-        ):
+        values = session.run(tensors, {model.graph.input[0].name: features})
+        for name, value in zip(tensors, values, strict=True):
             channels = value.reshape(value.shape[1], -1)
-            (peaks, means) = ranges.get(name, (0, 0))
+            peaks, means = ranges.get(name, (0, 0))
             ranges[name] = (
                 np.maximum(np.abs(channels).max(1), peaks),
                 means + channels.mean(1) / len(inputs),
@@ -54,7 +53,7 @@ def channel_ranges(
 
 
 class Int8Graph:
-    """Collects nodes and constants. Steps are folded into the weights, so every operator sees a scale of 1."""
+    """Collects nodes and constants. Steps are folded into the weights, so every scale is 1."""
 
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
@@ -73,11 +72,10 @@ class Int8Graph:
 
     def _constant(self, value: Any) -> str:
         name = f"int8/constant{len(self.constants)}"
-        if (
-            value.ndim == 0
-            and (known := self._scalars.setdefault((value.dtype.name, float(value)), name)) != name
-        ):
-            return known
+        if value.ndim == 0:  # equal scalars share one constant
+            known = self._scalars.setdefault((value.dtype.name, float(value)), name)
+            if known != name:
+                return known
         self.constants.append(numpy_helper.from_array(np.asarray(value), name))
         return name
 
@@ -91,14 +89,13 @@ class Int8Graph:
         weights = weights * source.steps.reshape(by_input) / target.steps.reshape(by_output)
         bias = bias / target.steps
         scales = np.abs(weights).reshape(len(weights), -1).max(1) / WEIGHT_LIMIT
-        scales = np.maximum(np.maximum(scales, np.abs(bias) / _BIAS_LIMIT), 1e-20).astype(
-            np.float32
-        )
+        scales = np.maximum(scales, np.abs(bias) / _BIAS_LIMIT)
+        scales = np.maximum(scales, 1e-20).astype(np.float32)
         exact = weights / scales.reshape(by_output)
         rounded = np.rint(exact)
-        # Inputs follow a ReLU, so rounding errors would add up to an offset (Nagel et al., 2019, bias correction).
+        # After a ReLU, rounding errors add up to an offset (Nagel et al., 2019, bias correction).
         offsets = (rounded - exact) * (source.means / source.steps).reshape(by_input)
-        # The operator knows one zero. The bias takes up the others, which is exact where there is no padding.
+        # The operator knows one zero. The bias takes up the others, exactly but for padding.
         offsets += rounded * (source.zeros - source.zeros[0]).reshape(by_input)
         name = self.add(
             "QLinearConv",
@@ -124,9 +121,8 @@ class Int8Graph:
         graph = helper.make_graph(
             self.nodes, "int8", like.graph.input[:1], like.graph.output, self.constants
         )
-        opsets = [entry for entry in like.opset_import if not entry.domain] + [
-            helper.make_opsetid(_CONTRIB, 1)
-        ]
+        opsets = [entry for entry in like.opset_import if not entry.domain]
+        opsets.append(helper.make_opsetid(_CONTRIB, 1))
         model = helper.make_model(graph, opset_imports=opsets, ir_version=like.ir_version)
         model.metadata_props.extend(like.metadata_props)
         return model

@@ -1,4 +1,4 @@
-"""The neural verifier: an ONNX speaker-embedding network that reads the shared spectrum."""
+"""The verifier: a large ONNX speaker-embedding network that reads the shared filterbank."""
 
 import hashlib
 import os
@@ -20,14 +20,15 @@ import onnxruntime
 KNOWN_KEY = "streamspk.known"
 ID_KEY = "streamspk.id"
 MIN_FRAMES = 32  # the networks halve time up to three times, then take a standard deviation over it
-SPEECH_BAND_POWER = (
-    0.15  # the mean band power of speech at -26 dBFS, a usual level of the training corpora
-)
+SPEECH_BAND_POWER = 0.15  # the mean of speech at -26 dBFS, a usual level in training corpora
 _KALDI_FLOOR = np.finfo(np.float32).eps
 
 
 def open_session(network: bytes, save_simplified: Path | None = None) -> Any:
-    """One thread. `save_simplified` gets the graph with constants and batch norms folded, in standard operators."""
+    """Opens a network on one thread.
+
+    `save_simplified` gets the graph with constants and batch norms folded, in standard operators.
+    """
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4
@@ -48,21 +49,18 @@ def _last_clause(error: Exception) -> str:
 
 
 class Verifier:
-    """Runs a network as it is given; `verifier_setup.prepare` checks, recognises and speeds up a user's file."""
+    """Runs a network as it is given. `prepare` checks, recognises and speeds up a user's file."""
 
     def __init__(self, network: bytes) -> None:
         self.network = network
         self._session = open_session(network)
         about = self._session.get_modelmeta().custom_metadata_map
         inputs = self._session.get_inputs()
-        if (
-            len(inputs) != 1
-            or len(shape := inputs[0].shape) != 3
-            or shape[2] != BANDS
-            or isinstance(shape[1], int)
-        ):
+        shape = inputs[0].shape if len(inputs) == 1 else []
+        if len(shape) != 3 or shape[2] != BANDS or isinstance(shape[1], int):
+            shapes = " and ".join(str(each.shape) for each in inputs)
             raise StreamspkError(
-                f"the network takes {' and '.join(str(i.shape) for i in inputs)}, where one in the 3D-Speaker or"
+                f"the network takes {shapes}, where one in the 3D-Speaker or"
                 f" WeSpeaker convention takes [batch, any number of frames, {BANDS}]"
             )
         if about.get("sample_rate", str(RATE)) != str(RATE):
@@ -73,14 +71,15 @@ class Verifier:
         self.known: str | None = about.get(KNOWN_KEY) or None
         # Of the network as it was given, not of its 8-bit form. Format 1 did not note one.
         self.id: str = self.known or about.get(ID_KEY) or hashlib.sha256(network).hexdigest()[:16]
-        # WeSpeaker's own exports carry no metadata, but name their input "feats". It scales samples to 16 bits.
-        self.convention: str = about.get(
-            "framework", "wespeaker" if self.input_name == "feats" else "3d-speaker"
-        )
+        # WeSpeaker's exports have no metadata, but name their input "feats".
+        guess = "wespeaker" if self.input_name == "feats" else "3d-speaker"
+        self.convention: str = about.get("framework", guess)
         if self.convention not in {"3d-speaker", "wespeaker"}:
             raise StreamspkError(
-                f"the network follows the convention '{self.convention}', not 3D-Speaker or WeSpeaker"
+                f"the network follows the convention '{self.convention}',"
+                " not 3D-Speaker or WeSpeaker"
             )
+        # WeSpeaker scales samples to 16 bits.
         self._level = SPEECH_BAND_POWER * (2.0**30 if self.convention == "wespeaker" else 1)
         self.dim = len(self._run(np.zeros((1, MIN_FRAMES, BANDS), np.float32)))
 
@@ -89,9 +88,8 @@ class Verifier:
 
     def _run(self, features: Floats) -> Floats:
         try:
-            output = np.asarray(
-                self._session.run(None, {self.input_name: features})[-1], np.float32
-            )
+            outputs = self._session.run(None, {self.input_name: features})
+            output = np.asarray(outputs[-1], np.float32)
         except Exception as error:
             raise StreamspkError(
                 f"the network fails on a spectrum: {_last_clause(error)}"
@@ -103,7 +101,7 @@ class Verifier:
         return output.ravel()
 
     def features(self, band_powers: Floats) -> Floats:
-        """(1, frames, BANDS): Kaldi's log-mel less its mean. The level is set first, since the log has a floor."""
+        """(1, frames, BANDS): Kaldi's log-mel less its mean, at a level that clears its floor."""
         if len(band_powers) < MIN_FRAMES:
             band_powers = np.resize(band_powers, (MIN_FRAMES, BANDS))
         relative = band_powers / np.float32(max(float(band_powers.mean()), 1e-30))

@@ -1,4 +1,4 @@
-"""From a user's ONNX file to the verifier that a state keeps: checked, recognised, and 8-bit where that is safe."""
+"""Makes a verifier of a user's ONNX file: checked, recognised, and 8-bit where that is safe."""
 
 import logging
 import tempfile
@@ -27,14 +27,14 @@ SAME_NETWORK_COSINE = 0.995
 MIN_AGREEMENT = 0.98  # mean cosine between the 8-bit network and the given one
 MIN_SPEED_UP = 1.2
 _WINDOW_FRAMES = 250
-_TELEPHONE = (1 / (1 + (300 / BAND_CENTRES_HZ) ** 8) / (1 + (BAND_CENTRES_HZ / 3400) ** 40)).astype(
-    np.float32
+_TELEPHONE = np.asarray(  # a line's power gain in each band
+    1 / (1 + (300 / BAND_CENTRES_HZ) ** 8) / (1 + (BAND_CENTRES_HZ / 3400) ** 40), np.float32
 )
 
 
 @dataclass(frozen=True)
 class PreparedVerifier:
-    """`agreement` and `speed_up` compare the verifier with the file; both are 1 if it was kept as it was."""
+    """A verifier, and how it compares with its file. Both figures are 1 if it is unchanged."""
 
     verifier: Verifier
     agreement: float = 1.0
@@ -42,7 +42,7 @@ class PreparedVerifier:
 
 
 def prepare(network: bytes, source: str = "the verifier") -> PreparedVerifier:
-    """`source` names the file in errors."""
+    """Checks a network, and picks its fastest form that agrees. `source` names it in errors."""
     try:
         given = Verifier(network)
         prints = fingerprint(given)
@@ -81,15 +81,12 @@ def _weights_id(verifier: Verifier) -> str:
 
 def fingerprint(verifier: Verifier) -> Floats:
     """(3, dim): what the network makes of the first 4 s of each demo voice."""
-    return np.array(
-        [
-            verifier.embed(_spectrum(path)[:400])
-            for path in (bundled.ADA, bundled.BEN, bundled.GUEST)
-        ]
-    )
+    voices = (bundled.ADA, bundled.BEN, bundled.GUEST)
+    return np.array([verifier.embed(_band_powers(path)[:400]) for path in voices])
 
 
 def _recognised(prints: Floats) -> str | None:
+    """The name of the tested network with this fingerprint, if there is one."""
     for path in sorted(FINGERPRINTS.glob("*.npy")):
         tested = np.load(path)
         if tested.shape == prints.shape and (tested * prints).sum(1).min() > SAME_NETWORK_COSINE:
@@ -97,7 +94,7 @@ def _recognised(prints: Floats) -> str | None:
     return None
 
 
-def _spectrum(path: Path) -> Floats:
+def _band_powers(path: Path) -> Floats:
     return band_powers_of(soundfile.read(path, dtype="float32")[0])
 
 
@@ -105,7 +102,7 @@ def _windows(*paths: Path) -> list[Floats]:
     """A window from every 5 s, one in three as if by telephone."""
     windows = [
         powers[at : at + _WINDOW_FRAMES]
-        for powers in map(_spectrum, paths)
+        for powers in map(_band_powers, paths)
         for at in range(0, len(powers) - _WINDOW_FRAMES, 2 * _WINDOW_FRAMES)
     ]
     return [
@@ -128,14 +125,12 @@ def _simplified(network: bytes, folder: Path) -> onnx.ModelProto:
 def _in_8_bits(
     model: onnx.ModelProto, calibration: Sequence[Floats], folder: Path
 ) -> Iterator[Verifier]:
-    """Fastest first."""
+    """The network's 8-bit forms, fastest first."""
     for quantise in (rewritten, partial(_quantised, folder=folder)):
         try:
             if result := quantise(model, calibration):
                 yield Verifier(result.SerializeToString())
-        except (
-            Exception
-        ):  # any graph may come here, and the float network is always there to fall back on
+        except Exception:  # any graph may come here, and the float network remains
             log.debug("could not quantise the verifier", exc_info=True)
 
 
@@ -161,7 +156,7 @@ def _quantised(
             op_types_to_quantize=["Conv", "Relu"],
             activation_type=quantization.QuantType.QUInt8,
             per_channel=True,
-            reduce_range=True,  # see verifier_int8.WEIGHT_LIMIT
+            reduce_range=True,  # see int8_graph.WEIGHT_LIMIT
         )
     finally:
         logging.disable(logging.NOTSET)

@@ -14,7 +14,7 @@ from streamspk.training.pools import Pool
 
 @dataclass(frozen=True)
 class Speech:
-    """Clips of speech without long pauses: who speaks in each, and the hops at which its phrases start."""
+    """Clips without long pauses: who speaks in each, and the hops at which its phrases start."""
 
     pool: Pool
     speakers: NDArray[np.int64]
@@ -23,6 +23,8 @@ class Speech:
 
 @dataclass(frozen=True)
 class Conversations:
+    """A batch of simulated audio, with the segmentation net's labels."""
+
     audio: Array  # (batch, samples)
     speech: NDArray[np.float32]  # (batch, cells): the share of each cell that is speech
     change: NDArray[np.float32]  # (batch, cells): 1 where another person starts
@@ -35,6 +37,7 @@ def _snapped(starts: NDArray[np.int64], hop: int, rng: np.random.Generator) -> i
 
 
 def simulate(speech: Speech, augmenter: Augmenter, count: int, hops: int) -> Conversations:
+    """Makes `count` conversations of up to four people, each `hops` long."""
     rng = augmenter.rng
     backend = augmenter.backend
     # Turns alternate between two tracks, so that they can overlap.
@@ -55,10 +58,8 @@ def simulate(speech: Speech, augmenter: Augmenter, count: int, hops: int) -> Con
             clip = cast[who]
             starts = speech.phrase_starts[cast[who]]
             first = _snapped(starts, int(rng.integers(speech.pool.lengths[clip])), rng)
-            length = (
-                _snapped(starts, first + int(np.clip(rng.lognormal(5.2, 0.9), 35, 900)), rng)
-                - first
-            )
+            wanted = int(np.clip(rng.lognormal(5.2, 0.9), 35, 900))
+            length = _snapped(starts, first + wanted, rng) - first
             end = min(now + length, hops)
             clips[track, row, now:end] = clip
             positions[track, row, now:end] = first + np.arange(end - now)
@@ -84,18 +85,15 @@ def simulate(speech: Speech, augmenter: Augmenter, count: int, hops: int) -> Con
         for track in range(2)
     )
     # Some singers all but speak. What gives them away is a voice that stays below the band.
-    buried = speech.pool.draw(count, hops, rng) * backend.column(
-        augmenter.sometimes(count, 0.2, -9, -2)
-    )
+    buried = speech.pool.draw(count, hops, rng)
+    buried = buried * backend.column(augmenter.sometimes(count, 0.2, -9, -2))
     songs = augmenter.songs(count, hops, 0.6) + buried
     is_noise = backend.column(rng.random(count) < 0.3)
     interlude = is_noise * augmenter.noise.draw(count, hops, rng) + (1 - is_noise) * songs
-    interlude = simulated_channels.filtered(
-        backend, interlude, augmenter.equalisers(count, interlude.shape[1], 6)
-    )
+    equalisers = augmenter.equalisers(count, interlude.shape[1], 6)
+    interlude = simulated_channels.filtered(backend, interlude, equalisers)
     break_levels = (breaks * gain(rng.uniform(-10, 4, (count, 1)))).astype(np.float32)
-    audio = audio + at_unit_level(interlude).reshape(count, hops, -1) * backend.put(
-        break_levels[:, :, None]
-    )
+    interlude = at_unit_level(interlude).reshape(count, hops, -1)
+    audio = audio + interlude * backend.put(break_levels[:, :, None])
     spoken = (levels.max(0) > 0).reshape(count, -1, CELL_FRAMES).mean(2, dtype=np.float32)
     return Conversations(augmenter.anywhere(audio.reshape(count, -1)), spoken, change[:, :-1])

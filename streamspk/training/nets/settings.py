@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from streamspk.errors import StreamspkError
 from streamspk.nets.layers import Shape
 
-VOICE_SHAPES = (
+EMBEDDING_SHAPES = (
     Shape(16, steps=4, stride=2, bands=5, band_stride=2),
     Shape(32, steps=4, stride=2, bands=3, band_stride=2),
     Shape(48, steps=3, bands=3, band_stride=2),
@@ -13,36 +13,30 @@ VOICE_SHAPES = (
     Shape(192, steps=3, dilation=2, residual=True),
     Shape(512),
 )
-VOICE_DIMENSIONS = 192
-DETECTOR_SHAPES = (
+EMBEDDING_DIMENSIONS = 192
+SEGMENTATION_SHAPES = (
     Shape(16, steps=4, stride=2, bands=5, band_stride=2),
     Shape(16, steps=4, stride=2, bands=3, band_stride=2),
     Shape(96),
     Shape(96, steps=3, residual=True),
     Shape(128, steps=4, stride=4),
 )
-DETECTOR_MEMORY = 128
+SEGMENTATION_MEMORY = 128
 
 
 @dataclass(frozen=True)
 class NetworkSettings:
-    voice_steps: int = 7500
+    """How the networks are trained. The field names are the keys of a recipe."""
+
+    voice_steps: int = 7500  # of the embedding net
     crops: int = 768  # of 2.8 s, in a step
-    detector_steps: int = 7000
+    detector_steps: int = 7000  # of the segmentation net
     conversations: int = 128  # of 16 s, in a step
-    speeds: tuple[float, ...] = (
-        0.84,
-        0.92,
-        1.0,
-        1.08,
-        1.16,
-    )  # a speaker at each speed counts as another
+    speeds: tuple[float, ...] = (0.84, 0.92, 1.0, 1.08, 1.16)  # each makes another speaker
 
     def __post_init__(self) -> None:
-        if (
-            min(self.voice_steps, self.crops, self.detector_steps, self.conversations) < 1
-            or not self.speeds
-        ):
+        counts = (self.voice_steps, self.crops, self.detector_steps, self.conversations)
+        if min(counts) < 1 or not self.speeds:
             raise StreamspkError(
                 "network: every setting must be at least 1, with at least one speed"
             )

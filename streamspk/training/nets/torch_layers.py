@@ -1,4 +1,4 @@
-"""The front end and the layer stack in PyTorch, for training. Tests hold them equal to the streaming ones."""
+"""The front end and the layer stack in PyTorch. Tests hold them equal to the streaming ones."""
 
 from collections.abc import Sequence
 
@@ -18,6 +18,8 @@ def to_numpy(tensor: Tensor) -> Floats:
 
 
 class Frontend:
+    """The filterbank and the level stage, on batches."""
+
     def __init__(self, device: str) -> None:
         self._window = torch.tensor(filterbank.POVEY, device=device)
         self._filters = torch.tensor(filterbank.mel_filters(), device=device)
@@ -31,17 +33,18 @@ class Frontend:
         return powers
 
     def log_bands(self, powers: Tensor, earlier: Tensor) -> Tensor:
-        """`earlier` (batch, 1) is the level before the audio starts, relative to the audio's own."""
+        """Levelled log bands. `earlier` (batch, 1) is the relative level before the audio."""
         bands = powers @ self._filters
         means = bands.mean(2)
         before = (means.mean(1, keepdim=True) * earlier).expand(-1, level.LEVEL_FRAMES - 1)
-        levels = functional.avg_pool1d(
-            torch.cat([before, means], 1)[:, None], level.LEVEL_FRAMES, 1
-        )
+        padded = torch.cat([before, means], 1)[:, None]
+        levels = functional.avg_pool1d(padded, level.LEVEL_FRAMES, 1)
         return torch.log(bands / (levels.transpose(1, 2) + level.SILENT_POWER) + level.FLOOR)
 
 
 class TorchStack(nn.Module):
+    """A trainable `Stack`. Its batch norms are folded into the weights on export."""
+
     def __init__(self, shapes: Sequence[Shape]) -> None:
         super().__init__()
         self.shapes = tuple(shapes)

@@ -14,7 +14,9 @@ from streamspk.training.nets.torch_layers import TorchStack, to_numpy
 _LOGIT_SCALE = 30.0
 
 
-class TorchNetwork(nn.Module):
+class TorchEmbeddingNet(nn.Module):
+    """The embedding net, with a centre for each training speaker."""
+
     def __init__(
         self, shapes: Sequence[Shape], dimensions: int, speakers: int, dropout: float
     ) -> None:
@@ -25,13 +27,12 @@ class TorchNetwork(nn.Module):
         self.centres = nn.Parameter(torch.randn(speakers, dimensions) * 0.05)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        steps: Tensor = self.head(
-            functional.dropout(self.stack(inputs), self.dropout, self.training)
-        )
+        hidden = functional.dropout(self.stack(inputs), self.dropout, self.training)
+        steps: Tensor = self.head(hidden)
         return steps
 
     def loss(self, inputs: Tensor, speakers: Tensor, margin: float) -> Tensor:
-        """Additive-margin softmax on the whole crop, and a weaker one on its first quarter for finding changes."""
+        """Additive-margin softmax on the crop, and more weakly on its first quarter."""
         steps = self(inputs).float()
         centres = functional.normalize(self.centres)
         total = torch.zeros((), device=inputs.device)
@@ -40,9 +41,8 @@ class TorchNetwork(nn.Module):
             (steps[:, : steps.shape[1] // 4], 0.3, 0.3),
         ):
             cosines = (functional.normalize(window.sum(1)) @ centres.T).float()
-            cosines = cosines.scatter_add(
-                1, speakers[:, None], torch.full_like(cosines[:, :1], -margin * share)
-            )
+            margins = torch.full_like(cosines[:, :1], -margin * share)
+            cosines = cosines.scatter_add(1, speakers[:, None], margins)
             total = total + weight * functional.cross_entropy(_LOGIT_SCALE * cosines, speakers)
         return total
 
@@ -50,7 +50,9 @@ class TorchNetwork(nn.Module):
         return EmbeddingNet(self.stack.export(), to_numpy(self.head.weight.T))
 
 
-class TorchDetector(nn.Module):
+class TorchSegmentationNet(nn.Module):
+    """The segmentation net: a stack, a GRU, and the log odds of speech and of a change."""
+
     def __init__(self, shapes: Sequence[Shape], hidden: int) -> None:
         super().__init__()
         self.stack = TorchStack(shapes)

@@ -1,4 +1,4 @@
-"""Training of the voiceprint network and the speech detector on augmented speech. Needs PyTorch."""
+"""Trains the embedding net and the segmentation net on augmented speech. Needs PyTorch."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,12 +15,12 @@ from streamspk.features.simulated_channels import ArrayBackend
 from streamspk.nets.embedding import EmbeddingNet
 from streamspk.nets.layers import network_input
 from streamspk.nets.segmentation import SegmentationNet
-from streamspk.training.asm import Progress
+from streamspk.progress import Progress
 from streamspk.training.augment import Augmenter
 from streamspk.training.nets import settings as shapes
 from streamspk.training.nets.conversations import Speech, simulate
 from streamspk.training.nets.torch_layers import Frontend
-from streamspk.training.nets.torch_models import TorchDetector, TorchNetwork
+from streamspk.training.nets.torch_models import TorchEmbeddingNet, TorchSegmentationNet
 from streamspk.training.pools import as_hops, at_speed, phrases_of, pool_of
 
 CROP_HOPS = 320
@@ -29,14 +29,16 @@ CONVERSATION_HOPS = 1600
 _EQUALISER_DB = 6.0
 _MARGIN = 0.2
 _RATE = 4e-3
-_LARGEST_PINNED_BYTES = 1 << 24
+_MAX_PINNED_BYTES = 1 << 24
 
 
 def torch_backend(device: str) -> ArrayBackend:
+    """An array backend that computes on that PyTorch device."""
+
     def put(array: NDArray[np.generic]) -> Tensor:
         tensor = torch.as_tensor(array)
         # A copy from unpinned memory waits for the GPU's queue to drain.
-        pinned = device != "cpu" and array.nbytes < _LARGEST_PINNED_BYTES
+        pinned = device != "cpu" and array.nbytes < _MAX_PINNED_BYTES
         return (tensor.pin_memory() if pinned else tensor).to(device, non_blocking=pinned)
 
     return ArrayBackend(torch, put)
@@ -50,18 +52,17 @@ def speech_of(
     def prepare(
         clip: tuple[int, Samples],
     ) -> list[tuple[int, NDArray[np.float16], NDArray[np.int64]]]:
-        if not (phrases := phrases_of(clip[1])):
+        speaker, samples = clip
+        phrases = phrases_of(samples)
+        if not phrases:
             return []
         dense = np.concatenate(phrases)
         starts = np.cumsum([0, *map(len, phrases)]) / HOP_SAMPLES
-        return [
-            (
-                clip[0] * len(speeds) + n,
-                as_hops(at_speed(dense, speed)),
-                (starts / speed).astype(np.int64),
-            )
-            for n, speed in enumerate(speeds)
-        ]
+        copies = []
+        for number, speed in enumerate(speeds, speaker * len(speeds)):
+            hops = as_hops(at_speed(dense, speed))
+            copies.append((number, hops, (starts / speed).astype(np.int64)))
+        return copies
 
     with ThreadPoolExecutor() as workers:
         speakers, hops, starts = zip(
@@ -96,24 +97,17 @@ class Batches:
         earlier = backend.column(rng.lognormal(0, 1, count) * (rng.random(count) < 0.7))
         first = rng.integers(0, BANDS, (count, 1))
         width = rng.integers(1, 11, (count, 1))
-        blank = (
-            (np.arange(BANDS) >= first)
-            & (np.arange(BANDS) < first + width)
-            & (rng.random((count, 1)) < masked)
-        )
-        inputs: Tensor = network_input(self.frontend.log_bands(powers, earlier)) * backend.put(
-            ~blank[:, None]
-        )
+        bands = np.arange(BANDS)
+        blank = (bands >= first) & (bands < first + width) & (rng.random((count, 1)) < masked)
+        log_bands = self.frontend.log_bands(powers, earlier)
+        inputs: Tensor = network_input(log_bands) * backend.put(~blank[:, None])
         return inputs
 
     def conversations(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
         put = self.augmenter.backend.put
         batch = simulate(self.speech, self.augmenter, count, CONVERSATION_HOPS)
-        return (
-            self.inputs(self.frontend.powers(batch.audio), 0.2),
-            put(batch.speech),
-            put(batch.change),
-        )
+        inputs = self.inputs(self.frontend.powers(batch.audio), 0.2)
+        return inputs, put(batch.speech), put(batch.change)
 
 
 def train_loop(
@@ -123,17 +117,17 @@ def train_loop(
     decay: float,
     progress: Progress,
 ) -> None:
-    """AdamW with a short warm-up and a cosine decay. `loss_at` takes the share of the steps that is done."""
+    """AdamW with a warm-up and a cosine decay. `loss_at` takes the share of steps that is done."""
     groups = [
         {"params": [p for p in module.parameters() if p.ndim > 1], "weight_decay": decay},
         {"params": [p for p in module.parameters() if p.ndim <= 1], "weight_decay": 0},
     ]
     optimiser = torch.optim.AdamW(groups, _RATE, betas=(0.9, 0.98), fused=True)
     for step in range(steps):
+        warm_up = step / steps / 0.03 + 0.01
+        cosine = (1 + math.cos(math.pi * step / steps)) / 2
         for group in optimiser.param_groups:
-            group["lr"] = _RATE * min(
-                step / steps / 0.03 + 0.01, (1 + math.cos(math.pi * step / steps)) / 2
-            )
+            group["lr"] = _RATE * min(warm_up, cosine)
         loss = loss_at(step / steps)
         optimiser.zero_grad()
         torch.autograd.backward(loss)
@@ -147,10 +141,10 @@ def _half_precision() -> torch.autocast:
     return torch.autocast("cuda", torch.bfloat16, enabled=torch.cuda.is_available())
 
 
-def train_detector(
+def train_segmentation_net(
     batches: Batches, settings: shapes.NetworkSettings, progress: Progress
 ) -> SegmentationNet:
-    module = TorchDetector(shapes.DETECTOR_SHAPES, shapes.DETECTOR_MEMORY)
+    module = TorchSegmentationNet(shapes.SEGMENTATION_SHAPES, shapes.SEGMENTATION_MEMORY)
     module.to(batches.device).stack.to(memory_format=torch.channels_last)
 
     def loss_at(_: float) -> Tensor:
@@ -163,16 +157,17 @@ def train_detector(
         loss_at,
         settings.detector_steps,
         0.1,
-        lambda line: progress(f"speech detector: {line}"),
+        lambda line: progress(f"segmentation net: {line}"),
     )
     return module.export()
 
 
-def train_voice(
+def train_embedding_net(
     batches: Batches, settings: shapes.NetworkSettings, progress: Progress
 ) -> EmbeddingNet:
-    module = TorchNetwork(
-        shapes.VOICE_SHAPES, shapes.VOICE_DIMENSIONS, int(batches.speech.speakers.max()) + 1, 0.1
+    speakers = int(batches.speech.speakers.max()) + 1
+    module = TorchEmbeddingNet(
+        shapes.EMBEDDING_SHAPES, shapes.EMBEDDING_DIMENSIONS, speakers, dropout=0.1
     )
     module.to(batches.device).stack.to(memory_format=torch.channels_last)
 
@@ -183,7 +178,7 @@ def train_voice(
             return module.loss(inputs, speakers, _MARGIN * min(done / 0.3, 1))
 
     train_loop(
-        module, loss_at, settings.voice_steps, 0.2, lambda line: progress(f"voice network: {line}")
+        module, loss_at, settings.voice_steps, 0.2, lambda line: progress(f"embedding net: {line}")
     )
     return module.export()
 
@@ -195,16 +190,15 @@ def train_networks(
     seed: int,
     progress: Progress,
 ) -> tuple[SegmentationNet, EmbeddingNet]:
-    """On a GPU if there is one, which then holds all the speech at every speed: 0.12 GB for each hour of each."""
+    """Trains both nets, on a GPU if there is one. It holds 0.12 GB an hour of speech a speed."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
     torch.manual_seed(seed)
     torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = True
     backend = torch_backend(device)
-    speech = speech_of(
-        backend, ((speaker, samples) for speaker, _, samples in corpus), settings.speeds
-    )
+    clips = ((speaker, samples) for speaker, _, samples in corpus)
+    speech = speech_of(backend, clips, settings.speeds)
     rooms = min(settings.voice_steps + settings.detector_steps, 1000)
-    batches = Batches(
-        speech, Augmenter(backend, backgrounds, np.random.default_rng(seed), rooms), device
-    )
-    return train_detector(batches, settings, progress), train_voice(batches, settings, progress)
+    augmenter = Augmenter(backend, backgrounds, np.random.default_rng(seed), rooms)
+    batches = Batches(speech, augmenter, device)
+    segmentation_net = train_segmentation_net(batches, settings, progress)
+    return segmentation_net, train_embedding_net(batches, settings, progress)
