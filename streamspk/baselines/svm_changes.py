@@ -46,6 +46,7 @@ class SvmChangeDetector(ChangeDetector):
         return None
 
     def _advance(self, embedding: Floats) -> None:
+        """One Viterbi step, after which the recent odds of a change are revised."""
         self._window.append((self.now, embedding))
         cells, embeddings = zip(*self._window, strict=True)
         entry = -_SWITCH_COST  # from the leading path, whose score is kept at zero

@@ -88,6 +88,7 @@ class Stack:
 
     @cached_property
     def program(self) -> _Program:
+        """The layers as `_run` takes them."""
         numbers: list[Floats] = []
         geometries = []
         memory = 0

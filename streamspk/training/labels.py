@@ -18,6 +18,7 @@ class LabelledFile(NamedTuple):
 
 
 def _from_table(table: Path, columns: list[str]) -> list[LabelledFile]:
+    """The rows after the first line that names all the columns."""
     rows = iter(read_rows(table))
     headings = (list(map(name_key, cells)) for _, cells in rows)
     header = next((keys for keys in headings if set(columns) <= set(keys)), None)

@@ -1,3 +1,5 @@
+"""Decoding and scoring with the ASM."""
+
 import itertools
 
 import numpy as np
@@ -109,9 +111,8 @@ def test_the_incremental_decoder_matches_the_full_viterbi(asm, speech, lag, min_
 
 
 def test_each_incremental_state_is_that_of_the_full_viterbi_over_what_was_heard(asm, speech):
-    states = (
-        Aligner(Tables(asm, ROWS), 3).push(speech[:160]).gaussians[:, 0] // asm.weights.shape[1]
-    )
+    alignment = Aligner(Tables(asm, ROWS), 3).push(speech[:160])
+    states = alignment.gaussians[:, 0] // asm.weights.shape[1]
     likelihoods = asm.gmm.likelihoods(speech[:160])
     assert list(states[3:]) == [
         viterbi(*arcs_of(asm), likelihoods[: t + 1])[0][t - 3] for t in range(3, 160)

@@ -1,3 +1,5 @@
+"""Gaussian mixtures: likelihoods, EM and MAP."""
+
 import numpy as np
 import pytest
 import scipy.special

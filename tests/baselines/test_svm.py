@@ -1,3 +1,5 @@
+"""Supervector SVMs, Platt's sigmoid and codebooks."""
+
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression

@@ -1,3 +1,5 @@
+"""Change detection by the enrolled speakers' SVMs."""
+
 import pickle
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""`classify train` and `classify apply`."""
+
 import json
 
 import numpy as np

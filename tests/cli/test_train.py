@@ -95,9 +95,8 @@ def test_every_system_identifies_and_verifies(cli, work, trained, system):
     true, false = (
         rows(cli("verify", name, clip, "--no-znorm", *options))[0] for name in ("ben", "Ada")
     )
-    if (
-        system == "engine"
-    ):  # calibrated on so few people, it asks more of a name than this short clip gives
+    if system == "engine":
+        # Calibrated on so few people, it asks more of a name than this short clip gives.
         assert false["speaker"] is None
     else:
         assert true["speaker"] == "Ben"

@@ -1,3 +1,5 @@
+"""Error rates and their intervals."""
+
 import numpy as np
 import pytest
 import scipy.optimize

@@ -1,3 +1,5 @@
+"""Naming, diarization and change errors against a reference."""
+
 import numpy as np
 import pytest
 from pyannote.core import Annotation, Segment

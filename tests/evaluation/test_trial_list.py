@@ -1,3 +1,5 @@
+"""Reading trial lists."""
+
 import pytest
 
 from streamspk.errors import StreamspkError

@@ -1,3 +1,5 @@
+"""The filterbank, the cepstra and the energy VAD."""
+
 from dataclasses import replace
 
 import numpy as np

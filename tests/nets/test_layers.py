@@ -1,3 +1,5 @@
+"""The streamed convolutions, the level stage and the simulated channels."""
+
 import numpy as np
 import pytest
 import scipy.signal

@@ -1,3 +1,5 @@
+"""The verifier: its features, its checks, its 8-bit form and its download."""
+
 import hashlib
 import http.server
 import pickle
@@ -148,6 +150,8 @@ def hub(monkeypatch):
     served = {f"/maker/models/resolve/{file.revision}/small.onnx": network}
 
     class Handler(http.server.BaseHTTPRequestHandler):
+        """Serves the files, and notes each request."""
+
         def do_HEAD(self):
             requests.append((self.path, self.headers.get("Authorization")))
             body = served.get(self.path, b"")

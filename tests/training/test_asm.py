@@ -1,3 +1,5 @@
+"""Training an ASM."""
+
 from dataclasses import asdict
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""What training reads: the corpus and the recipe."""
+
 import numpy as np
 import pytest
 import soundfile

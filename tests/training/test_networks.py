@@ -15,7 +15,7 @@ from streamspk.nets.layers import context_frames, network_input
 from streamspk.nets.segmentation import CHANGE_LAG, SegmentationStream
 from streamspk.training.augment import Augmenter
 from streamspk.training.nets import settings
-from streamspk.training.nets.conversations import Speech, simulate
+from streamspk.training.nets.conversations import SpeechPool, simulate
 from streamspk.training.pools import as_hops, pool_of
 
 
@@ -31,7 +31,7 @@ def torch():
 
 def test_the_labels_of_simulated_conversations_are_what_the_segmentation_net_finds(clips):
     pool = pool_of(ArrayBackend(), map(as_hops, clips))
-    speech = Speech(pool, np.arange(3), [np.zeros(1, np.int64)] * 3)
+    speech = SpeechPool(pool, np.arange(3), [np.zeros(1, np.int64)] * 3)
     augmenter = Augmenter(ArrayBackend(), {}, np.random.default_rng(0), rooms=4)
     batch = simulate(speech, augmenter, 12, 1600)
     found = [whole_clip(load_model(), audio) for audio in batch.audio]

@@ -43,6 +43,8 @@ Line = tuple[str, str, str, bool | None]  # what, measured, target, whether it i
 
 @dataclass(frozen=True)
 class Cost:
+    """What one run of a command took."""
+
     cpu_s: float
     wall_s: float
     peak_mb: int
@@ -69,6 +71,8 @@ def run(*command: object, pinned: bool = True) -> Cost:
 
 
 class Benchmark:
+    """The measurements: each `row_` method gives lines of the table."""
+
     def __init__(self, programmes: Path, inputs: Path, scratch: Path, quick: bool) -> None:
         self.programmes = programmes
         self.inputs = inputs

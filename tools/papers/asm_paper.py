@@ -102,6 +102,8 @@ def digest(model):
 
 
 def scorers(model, state, campplus):
+    """Each system as (scorer, name in the table, id of its scores)."""
+
     def named(system, name, on=None):
         scorer = trial_scorer_of(system, state, on)
         scorer.rows = tuple(row.replace(system, name, 1) for row in scorer.rows)
@@ -142,6 +144,8 @@ def table(header, rows):
 
 
 def report(errors, counts, gmm_ms, asm_ms):
+    """The tables, as Markdown."""
+
     def cell(found):
         eer = "{:.1f} ({:.1f}-{:.1f})".format(*Estimate.of(found.eer))
         return f"{eer} / {100 * found.min_dcf[0]:.2f} / {100 * found.identification[0]:.1f}"

@@ -174,6 +174,7 @@ class _Rewriter:
         return replace(local, name=add("QLinearMul", local.name, *same, mask, *mask_coding, *same))
 
     def rewrite(self) -> onnx.ModelProto:
+        """The whole network: the 2-D front, the dense layers, and the pooling."""
         add = self.out.add
         stack, conv = self.residual_front()
         segment, means = self.segments(stack)

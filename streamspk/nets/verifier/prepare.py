@@ -137,11 +137,14 @@ def _in_8_bits(
 def _quantised(
     model: onnx.ModelProto, calibration: Sequence[Floats], folder: Path
 ) -> onnx.ModelProto:
+    """The network as onnxruntime's own quantiser makes it."""
     from onnxruntime import quantization
 
     feeds = iter([{model.graph.input[0].name: features} for features in calibration])
 
     class Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
+        """Hands the calibration inputs to the quantiser."""
+
         def get_next(self) -> dict[str, Floats] | None:
             return next(feeds, None)
 

@@ -13,7 +13,7 @@ from streamspk.training.pools import Pool
 
 
 @dataclass(frozen=True)
-class Speech:
+class SpeechPool:
     """Clips without long pauses: who speaks in each, and the hops at which its phrases start."""
 
     pool: Pool
@@ -36,7 +36,7 @@ def _snapped(starts: NDArray[np.int64], hop: int, rng: np.random.Generator) -> i
     return int(following) if 0 <= following - hop < 150 and rng.random() < 0.8 else hop
 
 
-def simulate(speech: Speech, augmenter: Augmenter, count: int, hops: int) -> Conversations:
+def simulate(speech: SpeechPool, augmenter: Augmenter, count: int, hops: int) -> Conversations:
     """Makes `count` conversations of up to four people, each `hops` long."""
     rng = augmenter.rng
     backend = augmenter.backend

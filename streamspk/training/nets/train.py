@@ -18,7 +18,7 @@ from streamspk.nets.segmentation import SegmentationNet
 from streamspk.progress import Progress
 from streamspk.training.augment import Augmenter
 from streamspk.training.nets import settings as shapes
-from streamspk.training.nets.conversations import Speech, simulate
+from streamspk.training.nets.conversations import SpeechPool, simulate
 from streamspk.training.nets.torch_layers import Frontend
 from streamspk.training.nets.torch_models import TorchEmbeddingNet, TorchSegmentationNet
 from streamspk.training.pools import as_hops, at_speed, phrases_of, pool_of
@@ -46,7 +46,7 @@ def torch_backend(device: str) -> ArrayBackend:
 
 def speech_of(
     backend: ArrayBackend, clips: Iterable[tuple[int, Samples]], speeds: Sequence[float]
-) -> Speech:
+) -> SpeechPool:
     """Each numbered speaker at each speed counts as a speaker of their own."""
 
     def prepare(
@@ -68,13 +68,13 @@ def speech_of(
         speakers, hops, starts = zip(
             *(copy for copies in workers.map(prepare, clips) for copy in copies), strict=True
         )
-    return Speech(pool_of(backend, hops), np.array(speakers), list(starts))
+    return SpeechPool(pool_of(backend, hops), np.array(speakers), list(starts))
 
 
 class Batches:
     """Network inputs with their labels, fresh at every call."""
 
-    def __init__(self, speech: Speech, augmenter: Augmenter, device: str) -> None:
+    def __init__(self, speech: SpeechPool, augmenter: Augmenter, device: str) -> None:
         self.speech = speech
         self.augmenter = augmenter
         self.device = device
