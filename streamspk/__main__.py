@@ -1,3 +1,5 @@
+"""`python -m streamspk`, the same as the `streamspk` command."""
+
 from streamspk.cli.main import main
 
 if __name__ == "__main__":

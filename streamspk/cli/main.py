@@ -1,4 +1,4 @@
-"""The `streamspk` command: gathers the groups of commands, and turns failures into one line and an exit status."""
+"""The `streamspk` command: gathers the commands, and turns a failure into one line and a status."""
 
 import atexit
 import gc
@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from streamspk.cli.encoding import use_utf8
 from streamspk.errors import StreamspkError
 
 # Modules of this package, each with an `app`, in the order that --help lists them.
@@ -44,11 +45,12 @@ EXTRA_OF_MODULE = {
 
 
 def _cause(error: Exception) -> str:
-    match error:
-        case ModuleNotFoundError(name=str(name)) if extra := EXTRA_OF_MODULE.get(
-            name.partition(".")[0]
-        ):
+    """The line that tells the user what went wrong. A bug is raised again, for its traceback."""
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        extra = EXTRA_OF_MODULE.get(error.name.partition(".")[0])
+        if extra:
             return f"this needs the extra '{extra}': pip install 'streamspk[{extra}]'"
+    match error:
         case OSError(strerror=str(reason)):
             return f"{error.filename}: {reason}" if error.filename else reason
         case sqlite3.OperationalError():
@@ -61,15 +63,17 @@ def _cause(error: Exception) -> str:
 
 
 def _summarise(group: Any) -> None:
-    """Lists each command with its whole first sentence, which would otherwise be cut to one line."""
+    """Lists each command with its whole first sentence, which would otherwise be cut short."""
     for command in getattr(group, "commands", {}).values():
-        command.short_help = (
-            " ".join((command.help or "").split()).partition(". ")[0].rstrip(".") + "."
-        )
+        help_text = " ".join((command.help or "").split())
+        first_sentence, _, _ = help_text.partition(". ")
+        command.short_help = first_sentence.rstrip(".") + "."
         _summarise(command)
 
 
 class _Commands(TyperGroup):
+    """The root group, through which every command runs and fails."""
+
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         _summarise(self)
@@ -109,6 +113,7 @@ def _root(
 
 
 def build() -> typer.Typer:
+    """The command line with all its commands."""
     app = typer.Typer(
         cls=_Commands,
         callback=_root,
@@ -124,9 +129,12 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
-    # Set before NumPy loads: BLAS threads spin beside our worker processes and gain nothing on matrices this small.
+    """The entry point: sets the process up, and runs the command that was asked for."""
+    use_utf8()
+    # Set before NumPy loads: BLAS threads spin beside our worker processes, and gain nothing on
+    # matrices this small.
     for library in ("OPENBLAS", "OMP", "MKL"):
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
-    # Or the collector would go through numba's hundred thousand objects several times on the way out.
+    # Or on the way out, the collector would go through numba's 100,000 objects several times.
     atexit.register(gc.freeze)
     build()(prog_name="streamspk")
