@@ -1,11 +1,10 @@
 """Fixtures for every test. The bundled audio's paths are in `streamspk.bundled`."""
 
+from tests.environment import standardise
+
+standardise()  # before the libraries load and read it
+
 import os
-
-# Before NumPy loads, as the command does.
-for library in ("OPENBLAS", "OMP", "MKL"):
-    os.environ.setdefault(f"{library}_NUM_THREADS", "1")
-
 import shutil
 import subprocess
 import sys
@@ -31,18 +30,20 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def _no_personal_state(tmp_path_factory):
+    """Keeps the tests away from the machine's own state and settings."""
     with pytest.MonkeyPatch.context() as patch:
         home = tmp_path_factory.mktemp("home")
         patch.setenv("XDG_DATA_HOME", str(home / "data"))
         patch.setenv("XDG_CONFIG_HOME", str(home / "config"))
-        patch.delenv("STREAMSPK_STATE", raising=False)
-        patch.delenv("STREAMSPK_CONFIG", raising=False)
+        # A named file, so that a real /etc/streamspk/streamspk.yaml is never read.
+        (home / "defaults.yaml").touch()
+        patch.setenv("STREAMSPK_CONFIG", str(home / "defaults.yaml"))
         yield
 
 
 @pytest.fixture(scope="session")
 def cli():
-    """Runs a command in this process, which saves its imports. Gives `.stdout` and `.stderr`; checks the status."""
+    """Runs a command in this process and checks its status. Gives `.stdout` and `.stderr`."""
     app = build()
 
     def run(*arguments, status=0, input=None):
@@ -98,16 +99,19 @@ def _named_by(variable, what):
 
 @pytest.fixture(scope="session")
 def data():
+    """The folder of development audio, without which the test is skipped."""
     return _named_by("STREAMSPK_DATA", "the development audio")
 
 
 @pytest.fixture(scope="session")
 def campplus():
+    """The CAM++ model file, without which the test is skipped."""
     return _named_by("STREAMSPK_CAMPPLUS", "an ONNX file of CAM++")
 
 
 @pytest.fixture(scope="session")
 def voices():
+    """The samples of each bundled voice, by name."""
     return {
         "Ada": read_audio(bundled.ADA),
         "Ben": read_audio(bundled.BEN),
@@ -127,6 +131,7 @@ def recogniser():
 
 @pytest.fixture(scope="session")
 def pipeline(recogniser, voices):
+    """The bundled model with Ada and Ben enrolled, and no state."""
     names = enumerate(("Ada", "Ben"), 1)
     return Pipeline(
         recogniser,

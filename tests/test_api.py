@@ -1,3 +1,5 @@
+"""The Python API, as docs/python-api.md describes it."""
+
 import itertools
 
 import msgspec
@@ -25,10 +27,12 @@ def api(enrolled):
 
 
 def heard(stream, chunks):
+    """All the events of a stream that is given these chunks and finished."""
     return [*itertools.chain.from_iterable(map(stream.push, chunks)), *stream.finish()]
 
 
 def content(events):
+    """The events without what differs between two runs."""
     return [
         {k: v for k, v in msgspec.to_builtins(e).items() if k not in {"run", "time", "seq"}}
         for e in events
@@ -36,6 +40,7 @@ def content(events):
 
 
 def in_order(turns):
+    """Who speaks, with a speaker's consecutive turns counted once."""
     return [speaker for speaker, _ in itertools.groupby(turn.speaker for turn in turns)]
 
 
@@ -55,9 +60,8 @@ def test_any_chunks_give_the_daemons_events(api, audio):
 
 
 def test_a_named_state_outranks_the_settings_address_as_in_the_commands(enrolled, tmp_path):
-    (config := tmp_path / "remote.yaml").write_text(
-        f"client: {{connect: 'ipc://{tmp_path}/elsewhere'}}"
-    )
+    config = tmp_path / "remote.yaml"
+    config.write_text(f"client: {{connect: 'ipc://{tmp_path}/elsewhere'}}")
     with pytest.raises(streamspk.StreamspkError, match=f"for the state {enrolled.path}"):
         streamspk.open(enrolled.path, config).send(bundled.GUEST, "studio")
 

@@ -1,3 +1,5 @@
+"""Reading the settings file, and finding the state."""
+
 from pathlib import Path
 
 import msgspec

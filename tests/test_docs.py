@@ -1,8 +1,8 @@
-"""Runs the `sh` and `python` blocks of the README and docs/, page by page, in a folder of sample recordings.
+"""Runs the `sh` and `python` blocks of the README and docs/, in a folder of sample recordings.
 
-Each block is a process of its own. What a block leaves running with `&` is stopped when its page ends. A block
-after the line `<!-- not run: REASON -->` is only checked: Python must compile, and each `streamspk` command
-must exist and have the options that it is given.
+Each block is a process of its own. What a block leaves running with `&` is stopped when its page
+ends. A block after the line `<!-- not run: REASON -->` is only checked: Python must compile, and
+each `streamspk` command must exist and have the options that it is given.
 """
 
 import os
@@ -15,6 +15,7 @@ import sys
 import textwrap
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 import soundfile
@@ -30,16 +31,25 @@ BLOCK = re.compile(
     r"(<!-- not run: [^\n]+-->\s*)?^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL
 )
 COMMAND = re.compile(
-    r"(?:^|[|;&] *|\bsudo +(?:-u \S+ +)?)(?:\S*bin/)?streamspk ((?:[^\n|;&#'\"]|'[^']*'|\"[^\"]*\")*)",
+    r"(?:^|[|;&] *|\bsudo +(?:-u \S+ +)?)(?:\S*bin/)?streamspk "
+    r"((?:[^\n|;&#'\"]|'[^']*'|\"[^\"]*\")*)",
     re.M,
 )
 
 
+class CodeBlock(NamedTuple):
+    """A fenced block of a page."""
+
+    is_run: bool
+    language: str
+    code: str
+
+
 def blocks(page):
-    """(is_run, language, code)"""
+    """The page's `sh` and `python` blocks."""
     found = BLOCK.findall(page.read_text(encoding="utf-8"))
     return [
-        (not excuse, kind, textwrap.dedent(code))
+        CodeBlock(not excuse, kind, textwrap.dedent(code))
         for excuse, kind, code in found
         if kind in {"sh", "python"}
     ]
@@ -51,6 +61,7 @@ def each(pages):
 
 @pytest.fixture(scope="module")
 def recordings(tmp_path_factory):
+    """A folder with every file that the pages' examples name."""
     folder = tmp_path_factory.mktemp("docs")
 
     def write(name, samples):
@@ -80,7 +91,7 @@ def stop_group(leader):
         os.killpg(leader, signal.SIGKILL)
 
 
-@each([page for page in PAGES if any(is_run for is_run, *_ in blocks(page))])
+@each([page for page in PAGES if any(block.is_run for block in blocks(page))])
 def test_a_pages_commands_and_code_run(page, recordings, tmp_path):
     folder = shutil.copytree(recordings, tmp_path / "work")
     (tmp_path / "settings.yaml").write_text("metrics: 127.0.0.1:0\n")  # pages run side by side
@@ -93,7 +104,9 @@ def test_a_pages_commands_and_code_run(page, recordings, tmp_path):
     log = tmp_path / "log"
     with ExitStack() as stack, log.open("w") as output:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-        for language, code in [block[1:] for block in blocks(page) if block[0]]:
+        for is_run, language, code in blocks(page):
+            if not is_run:
+                continue
             command = [*interpreters[language], code]
             running = subprocess.Popen(
                 command, cwd=folder, env=environment, start_new_session=True, **streams
@@ -119,9 +132,8 @@ def test_every_command_and_option_that_a_page_shows_exists(page):
             options = {"--help"}.union(
                 *(param.opts + param.secondary_opts for param in command.params)
             )
-            assert {word.partition("=")[0] for word in words if word.startswith("--")} <= options, (
-                line
-            )
+            used = {word.partition("=")[0] for word in words if word.startswith("--")}
+            assert used <= options, line
 
 
 @each(PAGES)

@@ -1,3 +1,5 @@
+"""The events' JSON, against the protocol page and the shipped schema."""
+
 import json
 from pathlib import Path
 from typing import get_args

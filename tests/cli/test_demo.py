@@ -1,3 +1,5 @@
+"""`streamspk demo`, from start to end."""
+
 import os
 import re
 from itertools import groupby
@@ -5,7 +7,8 @@ from itertools import groupby
 
 def test_the_demo_names_the_two_hosts_and_leaves_nothing_behind(process, tmp_path):
     (tmp_path / "broken.yaml").write_text("no such setting: 1")
-    (scratch := tmp_path / "tmp").mkdir()
+    scratch = tmp_path / "tmp"
+    scratch.mkdir()
     own = {
         "STREAMSPK_STATE": str(tmp_path / "mine"),
         "STREAMSPK_CONFIG": str(tmp_path / "broken.yaml"),

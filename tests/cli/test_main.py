@@ -1,3 +1,5 @@
+"""What all commands share: help, exit statuses and one-line failures."""
+
 import os
 import signal
 import subprocess
@@ -11,6 +13,7 @@ from streamspk.cli.options import print_table
 
 
 def commands(group, path=()):
+    """Every command below the group, with the words that call it."""
     for name, command in group.commands.items():
         if hasattr(command, "commands"):
             yield from commands(command, (*path, name))
@@ -72,10 +75,13 @@ def test_a_closed_pipe_ends_quietly(process, one_speaker):
 
 
 def test_ctrl_c_ends_without_a_traceback(tmp_path):
-    os.mkfifo(settings := tmp_path / "settings.yaml")
+    settings = tmp_path / "settings.yaml"
+    os.mkfifo(settings)
     command = [sys.executable, "-m", "streamspk", "speakers", "list", "--config", settings]
-    with subprocess.Popen(command, stderr=subprocess.PIPE) as running, settings.open("w"):
-        running.send_signal(signal.SIGINT)
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as running:
+        # Closed at once: a signal that comes just before the read does not interrupt it.
+        with settings.open("w"):
+            running.send_signal(signal.SIGINT)
         assert (running.communicate()[1], running.returncode) == (b"", 130)
 
 

@@ -1,3 +1,5 @@
+"""The producer's buffer and its air-time clock, with time under the test's control."""
+
 from types import SimpleNamespace
 
 import numpy as np
@@ -21,6 +23,7 @@ def clock(monkeypatch):
 
 
 def play(backlog, clock, seconds, every_s=1.0, segment=1):
+    """Puts audio in bursts of `segment` seconds, each second taking `every_s` on the clock."""
     for _ in range(seconds // segment):
         clock.now += every_s * segment
         for _ in range(segment):
@@ -28,6 +31,7 @@ def play(backlog, clock, seconds, every_s=1.0, segment=1):
 
 
 def holes(backlog):
+    """Stops the backlog, and lists its holes as (start, end, reason) in seconds."""
     backlog.stop()
     position = 0
     found = []
@@ -36,11 +40,8 @@ def holes(backlog):
             item = backlog.take(position, 0)
             start = position
             position = item.end if isinstance(item, Hole) else position + len(item)
-            found += (
-                [(round(start / RATE), round(position / RATE), item.reason)]
-                if isinstance(item, Hole)
-                else []
-            )
+            if isinstance(item, Hole):
+                found.append((round(start / RATE), round(position / RATE), item.reason))
     return found
 
 

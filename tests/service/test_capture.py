@@ -17,7 +17,7 @@ from streamspk.audio.media import read_audio
 from streamspk.service.subscriber import status
 from streamspk.units import RATE
 from tools.bench.crash import check_turns
-from tools.bench.rig import STREAMSPK, wait_until
+from tools.bench.rig import PATIENCE_S, STREAMSPK, wait_until
 
 pytestmark = pytest.mark.skipif(
     not ctypes.util.find_library("portaudio"), reason="PortAudio is not installed"
@@ -32,12 +32,13 @@ def alsa(folder, definitions):
 
 @contextmanager
 def capturing(rig, stream, environment, *options):
+    """Runs `capture`, and ends it with Ctrl-C."""
     command = [*STREAMSPK, "capture", "--stream", stream, "--state", rig.state, *options]
     with subprocess.Popen(command, env=environment) as process:
         try:
             yield process
             process.send_signal(signal.SIGINT)
-            assert process.wait(30) == 0
+            assert process.wait(PATIENCE_S) == 0
         finally:
             process.kill()
 
@@ -60,22 +61,16 @@ def test_a_channel_of_a_card_that_refuses_16_khz_is_named(rig, process, tmp_path
             type plug
             slave {{
                 rate 48000 channels 2 format S16_LE
-                pcm {{ type file file /dev/null infile "{tmp_path}/air.raw" format raw slave.pcm {{ type null }} }}
+                pcm {{
+                    type file file /dev/null infile "{tmp_path}/air.raw" format raw
+                    slave.pcm {{ type null }}
+                }}
             }}
         }}""",
     )
     assert "studio_card" in process("devices", env=environment).stdout
-    unknown = process(
-        "capture",
-        "--device",
-        "nope",
-        "--stream",
-        "card",
-        "--state",
-        rig.state,
-        env=environment,
-        status=1,
-    )
+    options = ["--device", "nope", "--stream", "card", "--state", rig.state]
+    unknown = process("capture", *options, env=environment, status=1)
     assert len(unknown.stderr.splitlines()) == 1
     assert rig.events("card") == []
     with capturing(rig, "card", environment, "--device", "Studio", "--channel", "2"):
@@ -119,19 +114,19 @@ def sound_server(folder):
 
 @pytest.mark.skipif(not shutil.which("pulseaudio"), reason="PulseAudio is not installed")
 def test_a_device_that_goes_and_returns_leaves_a_gap_in_one_run(rig, tmp_path):
-    environment = alsa(tmp_path, "pcm.desk { type pulse device null.monitor }")
+    environment = alsa(tmp_path, "pcm.mixer { type pulse device null.monitor }")
 
     def gaps():
-        return [event for event in rig.events("desk") if event.type == "gap"]
+        return [event for event in rig.events("mixer") if event.type == "gap"]
 
     with ExitStack() as first_server:
         first_server.enter_context(sound_server(tmp_path))
-        with capturing(rig, "desk", environment, "--device", "desk"):
-            wait_until(lambda: heard_s(rig, "desk") > 0.3)
+        with capturing(rig, "mixer", environment, "--device", "mixer"):
+            wait_until(lambda: heard_s(rig, "mixer") > 0.3)
             first_server.close()
-            time.sleep(1)
+            time.sleep(1)  # the length of the outage; nothing is being waited for
             with sound_server(tmp_path):
                 (gap,) = wait_until(gaps)
-                wait_until(lambda: heard_s(rig, "desk") > gap.end + 0.3)
+                wait_until(lambda: heard_s(rig, "mixer") > gap.end + 0.3)
     assert gap.reason == "source_lost"
-    assert len({event.run for event in rig.events("desk")}) == 1
+    assert len({event.run for event in rig.events("mixer")}) == 1

@@ -25,6 +25,8 @@ from tools.bench.rig import Rig, wait_until
 
 
 def reload(rig, **settings):
+    """Replaces the settings, and returns once the daemon has taken or refused them."""
+
     def outcomes():
         return rig.log.read_text().count(" settings")
 
@@ -32,6 +34,16 @@ def reload(rig, **settings):
     rig.write_settings(**settings)
     rig.process.send_signal(signal.SIGHUP)
     wait_until(lambda: outcomes() > before)
+
+
+def wait_until_heard(rig, stream, seconds):
+    """Returns once the engine has had that much of the stream. Its events may not be stored yet."""
+
+    def is_heard():
+        reports = status(rig.address).streams
+        return any(r.stream == stream and r.audio_s > seconds - 0.01 for r in reports)
+
+    wait_until(is_heard)
 
 
 def test_one_open_stream_follows_enroll_rename_remove_and_a_new_model(
@@ -49,28 +61,27 @@ def test_one_open_stream_follows_enroll_rename_remove_and_a_new_model(
         ["model", "use", tmp_path / "another.npz"],
     ]
 
+    named = []
+    since = [0]
+
+    def note_names():
+        turns = [event for event in rig.events("long") if event.type == "turn"]
+        named.append({turn.speaker for turn in turns if turn.at > since[-1]})
+
     def programme():
         for change in changes:
             yield conversation
             heard_s = (len(marks) + 1) * len(conversation) / RATE
-            wait_until(lambda: rig.total("streamspk_audio_seconds_total") > heard_s - 0.01)  # noqa: B023
-            named.append(
-                {
-                    event.speaker
-                    for event in rig.events()
-                    if event.type == "turn" and event.at > since[-1]
-                }
-            )
+            wait_until_heard(rig, "long", heard_s)
+            rig.store_pending()
+            note_names()
             cli(*change, *state)
             marks.append(status(rig.address).recogniser)
             since.append(heard_s)
         yield conversation
 
-    named = []
-    since = [0]
     send(rig.address, "long", programme(), live=True)
-    run = rig.events()
-    named.append({event.speaker for event in run if event.type == "turn" and event.at > since[-1]})
+    note_names()
     assert [names - {None} for names in named] == [
         {"Ada", "Ben"},
         {"Ada", "Ben", "Cordelia"},
@@ -79,43 +90,45 @@ def test_one_open_stream_follows_enroll_rename_remove_and_a_new_model(
         {"Ben", "Cordelia"},
     ]
     assert marks[-1] != marks[0]
-    check_turns(run)
-    assert [event.seq for event in run] == list(range(1, len(run) + 1))
-    stored = (rig.state / "streamspk.db").read_bytes() + (
-        rig.state / "streamspk.db-wal"
-    ).read_bytes()
+    check_turns(rig.events("long"))
+    seqs = [event.seq for event in rig.events()]
+    assert seqs == list(range(1, len(seqs) + 1))
+    files = ("streamspk.db", "streamspk.db-wal")
+    stored = b"".join((rig.state / file).read_bytes() for file in files)
     assert b"Adalberta" not in stored
     assert b'"Ada"' not in stored
     with State(rig.state) as opened:
         query = "SELECT count(*) FROM voices WHERE id NOT IN (SELECT voice_id FROM voiceprints)"
-        assert (
-            opened.db.execute(query).fetchone()[0] >= 1
-        )  # her voice went on speaking, and stays erased
+        (erased,) = opened.db.execute(query).fetchone()
+    assert erased >= 1  # her voice went on speaking, and stays erased
 
 
 def test_reloads_limits_timeouts_and_retention(own_rig, bare, cli):
     rig = own_rig
     send(rig.address, "old", bundled.CONVERSATION)
     found = cli("search", "Ada", "--json", "--state", rig.state).stdout
-    reload(rig, max_streams=1, idle_timeout_s=1)
+    reload(rig, max_streams=1, idle_timeout_s=3600)
     silent = bare(rig)
     silent.ask("open", stream="silent", live=True)
     reload(rig, max_streams="many")
     assert "keeping the old settings" in rig.log.read_text()
     assert bare(rig).ask("open", stream="second")["code"] == "too_many"
-    assert silent.reply()["reason"] == "timeout"
     assert rig.total("streamspk_config_current") == 0
-    wait_until(
-        lambda: (
-            status(rig.address).totals.get('streamspk_feed_silence_seconds{stream="silent"}', 0) > 1
-        )
-    )
+    reload(rig, idle_timeout_s=1)
+    assert silent.reply()["reason"] == "timeout"
+    silence = 'streamspk_feed_silence_seconds{stream="silent"}'
+    wait_until(lambda: status(rig.address).totals.get(silence, 0) > 1)
 
     def stalling_pipe():
+        """The timeout is short only during the stall, so that no other delay can end a run."""
         yield np.zeros(RATE)
+        wait_until_heard(rig, "pipe", 1)
+        reload(rig, idle_timeout_s=1)
         wait_until(lambda: any(event.type == "stream_ended" for event in rig.events("pipe")))
+        reload(rig)
         yield np.zeros(2 * RATE)
 
+    reload(rig)
     last_seq = send(rig.address, "pipe", stalling_pipe()).last_seq
     ends = [
         (event.reason, event.duration)
@@ -139,7 +152,7 @@ def test_reloads_limits_timeouts_and_retention(own_rig, bare, cli):
     assert send(rig.address, "on-the-old-model", bundled.ADA).reason == "finished"
 
 
-def test_tcp_admits_only_listed_keys_and_a_reload_revokes_one(tmp_path, cli, monkeypatch):
+def test_tcp_admits_only_listed_keys_and_a_reload_revokes_one(tmp_path, cli):
     for name in ("daemon", "studio", "stranger"):
         cli("keys", tmp_path / name)
     assert stat.S_IMODE((tmp_path / "daemon.key_secret").stat().st_mode) == 0o600
@@ -175,11 +188,7 @@ def test_tcp_admits_only_listed_keys_and_a_reload_revokes_one(tmp_path, cli, mon
             assert send(address("studio"), "remote", [np.zeros(RATE)]).samples == RATE
             with pytest.raises(StreamspkError, match="refuses this key"):
                 status(address("stranger"))
-            with (
-                monkeypatch.context() as patch,
-                pytest.raises(StreamspkError, match="no handshake"),
-            ):
-                patch.setattr("streamspk.service.client.link.START_GRACE_S", 0.5)
+            with pytest.raises(StreamspkError, match="no handshake"):
                 status(find_daemon(None, Config(), report.requests[1]))
             assert (stranger.poll(0), keyless.poll(0)) == (0, 0)
 
@@ -205,6 +214,5 @@ def test_settings_for_tcp_beyond_loopback_need_keys(tcp):
 def test_a_shared_state_shares_its_sockets_with_its_group(tmp_path):
     tmp_path.chmod(0o2770)
     with listening(tmp_path, doors_of(Tcp())):
-        assert {
-            stat.S_IMODE(path.stat().st_mode) for path in socket_directory(tmp_path).glob("*.sock")
-        } == {0o660}
+        sockets = socket_directory(tmp_path).glob("*.sock")
+        assert {stat.S_IMODE(path.stat().st_mode) for path in sockets} == {0o660}

@@ -10,8 +10,10 @@ from streamspk.config import Config
 from streamspk.diarization.decisions import OpenTurn, TurnStart
 from streamspk.diarization.online import Engine
 from streamspk.scoring.decision import Naming
+from streamspk.service.protocol.addresses import Address
 from streamspk.service.server.daemon import Daemon
 from streamspk.service.server.metrics import Metrics
+from streamspk.service.server.sessions import SessionManager
 from streamspk.service.server.sockets import Doors, listening
 from streamspk.state.directory import State
 from streamspk.store import journal
@@ -20,11 +22,11 @@ from streamspk.units import RATE
 
 @contextmanager
 def stepping(state, bare):
+    """A daemon in this thread, with functions that step it until a stream opens or it replies."""
     with listening(state.path, Doors()) as sockets:
         daemon = Daemon(state, sockets, Metrics(), Config())
-        address = SimpleNamespace(
-            address=SimpleNamespace(endpoint=sockets.endpoints[sockets.requests][0])
-        )
+        endpoint = sockets.endpoints[sockets.requests][0]
+        rig = SimpleNamespace(address=Address(endpoint))
 
         def reply(client):
             while True:
@@ -34,7 +36,7 @@ def stepping(state, bare):
                     return answer
 
         def opened(name):
-            client = bare(address)
+            client = bare(rig)
             client.send("open", stream=name)
             assert reply(client)["type"] == "opened"
             return client
@@ -76,13 +78,16 @@ def test_live_audio_goes_before_audio_that_came_in_bulk(state, bare, monkeypatch
         client = opened("live")
         pushed = []
         monkeypatch.setattr(Engine, "push", lambda _, samples: pushed.append(len(samples)) or [])
-        monkeypatch.setattr("streamspk.service.server.daemon._RECEIVE_S", 60)
         monkeypatch.setattr("streamspk.service.server.sessions._BULK_S", 0)
         for name in ("first", "second"):
             client.send("open", stream=name)
             client.send("audio", np.zeros(8 * RATE, np.float32), stream=name, position=0)
         client.send("audio", np.zeros(100, np.float32), stream="live", position=0)
-        client.socket.poll(500)  # for all of it to lie in the daemon's socket
+        waiting = []
+        with monkeypatch.context() as patch:  # the engine rests until all three have arrived
+            patch.setattr(SessionManager, "work", lambda self: waiting.append(len(self.waiting)))
+            while 3 not in waiting:
+                daemon.step()
         daemon.step()
         assert pushed == [100, 8 * RATE]
         daemon.step()

@@ -18,7 +18,7 @@ from tools.bench.rig import wait_until
 
 @contextmanager
 def server(answer):
-    """`answer(path)` gives the status, the headers and the body."""
+    """A local web server. `answer(path)` gives the status, the headers and the body."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -94,11 +94,8 @@ def test_hls_goes_on_where_it_left_off_and_ends_with_its_playlist(
 
     def playlist(numbers, end=""):
         head = f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXT-X-MEDIA-SEQUENCE:{numbers[0]}\n"
-        return (
-            200,
-            {},
-            (head + "".join(f"#EXTINF:0.1,\nall{n}.ts\n" for n in numbers) + end).encode(),
-        )
+        entries = "".join(f"#EXTINF:0.1,\nall{n}.ts\n" for n in numbers)
+        return 200, {}, (head + entries + end).encode()
 
     gone = (503, {}, b"")
     finished = playlist(resumed, "#EXT-X-ENDLIST\n")

@@ -22,6 +22,7 @@ get = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
 
 
 def run(program, *arguments, **options):
+    """A program's output. The test is skipped if the program is not installed."""
     if not shutil.which(program):
         pytest.skip(f"{program} is not installed")
     result = subprocess.run([program, *arguments], capture_output=True, text=True, **options)
@@ -30,11 +31,11 @@ def run(program, *arguments, **options):
 
 
 def shipped_queries():
+    """Every PromQL expression in the alert rules and the dashboard."""
     (group,) = yaml.safe_load((PROMETHEUS / "streamspk.rules.yml").read_text())["groups"]
     panels = json.loads((ROOT / "config/grafana/streamspk.json").read_text())["panels"]
-    queries = [rule["expr"] for rule in group["rules"]] + [
-        t["expr"] for panel in panels for t in panel["targets"]
-    ]
+    queries = [rule["expr"] for rule in group["rules"]]
+    queries += [target["expr"] for panel in panels for target in panel["targets"]]
     return [query.replace("$instance", ".*").replace("$__rate_interval", "1m") for query in queries]
 
 
@@ -43,9 +44,8 @@ def test_the_metrics_are_clean_and_documented(rig):
     assert run("promtool", "check", "metrics", input=text) == ""
     assert "Ada" not in text
     manual = (ROOT / "docs/operating.md").read_text()
-    assert [
-        name for name in re.findall(r"# TYPE streamspk_(\w+)", text) if f"`{name}" not in manual
-    ] == []
+    names = re.findall(r"# TYPE streamspk_(\w+)", text)
+    assert [name for name in names if f"`{name}" not in manual] == []
 
 
 def test_the_alerts_fire_and_clear():
@@ -76,16 +76,16 @@ def test_prometheus_scrapes_every_metric_that_a_query_names(rig, tmp_path):
             address = re.search(r'msg="Listening on" address=(\S+)', log.read_text())[1]
 
             def query(text):
-                return json.load(
-                    get(f"http://{address}/api/v1/query?query={urllib.parse.quote(text)}")
-                )["data"]["result"]
+                url = f"http://{address}/api/v1/query?query={urllib.parse.quote(text)}"
+                return json.load(get(url))["data"]["result"]
 
             wait_until(lambda: query("streamspk_store_up == 1"))
             for shipped in shipped_queries():
                 query(shipped)
                 names = re.findall(r"\b(?:streamspk_\w+|process_\w+|up)\b", shipped)
                 assert names
-                assert all(query(name) for name in names), shipped
+                for name in names:  # a scrape that times out hides every series until the next
+                    wait_until(lambda name=name: query(name))
         finally:
             server.kill()
 
@@ -111,14 +111,17 @@ def test_the_users_and_folders_that_the_units_need_are_made(tmp_path):
     assert (tmp_path / "var/lib/streamspk").stat().st_mode & 0o7777 == 0o2770
     assert (tmp_path / "etc/streamspk/streamspk.yaml").read_text() == "state: /var/lib/streamspk\n"
     for unit in (ROOT / "systemd").glob("*.service"):
-        assert (
-            re.search(r"^User=(.*)", unit.read_text(), re.M)[1] + ":"
-            in (tmp_path / "etc/passwd").read_text()
-        )
+        user = re.search(r"^User=(.*)", unit.read_text(), re.M)[1]
+        assert f"{user}:" in (tmp_path / "etc/passwd").read_text()
 
 
 def test_log_lines_carry_their_priority_in_the_journal(tmp_path):
-    code = "import logging; from streamspk.service.server import systemd; systemd.log_to_stderr('info'); logging.error('a\\nb')"
+    code = (
+        "import logging\n"
+        "from streamspk.service.server import systemd\n"
+        "systemd.log_to_stderr('info')\n"
+        "logging.error('a\\nb')"
+    )
     with (tmp_path / "journal").open("w") as journal:
         found = os.fstat(journal.fileno())
         environment = os.environ | {"JOURNAL_STREAM": f"{found.st_dev}:{found.st_ino}"}

@@ -17,12 +17,12 @@ PAGE = (Path(__file__).parents[2] / "docs/protocol.md").read_text()
 
 def test_the_page_s_clients_work_without_the_package(rig, conversation, tmp_path):
     soundfile.write(tmp_path / "clip.wav", conversation, RATE)
+    sockets = Path(rig.address.endpoint.removeprefix("ipc://")).parent
     producer, subscriber = (
         subprocess.run(
             [sys.executable, "-c", f"import sys; sys.modules['streamspk'] = None\n{code}"],
             cwd=tmp_path,
-            env=os.environ
-            | {"STREAMSPK_STATE": rig.address.endpoint.removeprefix("ipc://").rpartition("/")[0]},
+            env=os.environ | {"STREAMSPK_STATE": str(sockets)},
             stdout=subprocess.PIPE,
             text=True,
             check=True,

@@ -7,6 +7,7 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -30,7 +31,7 @@ def test_kills_lose_and_double_nothing(own_rig):
 def through_crashes(state, audio, name, repeatable, crashes):
     """The events of a run whose daemon dies after each of the given positions."""
     pipeline = state.pipeline()
-    ledger = EventWriter(state)
+    writer = EventWriter(state)
     stream = Session(Checkpoint(name, name, False, repeatable, pipeline.diarization_id), pipeline)
     stream.notes.append(Started("audio"))
     stored = []
@@ -40,9 +41,9 @@ def through_crashes(state, audio, name, repeatable, crashes):
             stream.work()
         if until is None:
             stream.end("finished")
-        stored += [event for event, _ in ledger.commit([stream], pipeline, state.revision())]
+        stored += [event for event, _ in writer.commit([stream], pipeline, state.revision())]
         if until:
-            (checkpoint,) = ledger.unfinished_runs()
+            (checkpoint,) = writer.unfinished_runs()
             stream = Session(checkpoint, pipeline)
     return stored
 
@@ -53,9 +54,8 @@ def test_a_crash_anywhere_keeps_a_file_s_events_and_a_live_run_s_order(
 ):
     crashes = np.random.default_rng(seed).integers(1, len(conversation), 4).tolist()
     unbroken = through_crashes(enrolled, conversation, "unbroken", True, [])
-    assert crash.content(
-        through_crashes(enrolled, conversation, "file", True, crashes)
-    ) == crash.content(unbroken)
+    broken = through_crashes(enrolled, conversation, "file", True, crashes)
+    assert crash.content(broken) == crash.content(unbroken)
     live = through_crashes(enrolled, conversation, "live", False, sorted(crashes))
     crash.check_turns(live)
     spoken_s = [sum(e.end - e.start for e in run if e.type == "turn") for run in (unbroken, live)]
@@ -65,9 +65,8 @@ def test_a_crash_anywhere_keeps_a_file_s_events_and_a_live_run_s_order(
 def test_no_label_is_used_again_after_a_crash(state, conversation):
     run = through_crashes(state, conversation, "live", False, [25 * RATE])
     turns = [event for event in run if event.type == "turn"]
-    before, after = (
-        {turn.label for turn in turns if (turn.at <= 25) == early} for early in (True, False)
-    )
+    before = {turn.label for turn in turns if turn.at <= 25}
+    after = {turn.label for turn in turns if turn.at > 25}
     assert before
     assert after
     assert not before & after
@@ -85,22 +84,37 @@ def test_a_checkpoint_holds_no_name(enrolled, conversation):
     assert named
 
 
-def test_a_stop_flushes_the_open_turn_and_a_long_absence_is_a_gap(own_rig, conversation):
+def test_a_stop_flushes_the_open_turn_and_a_long_absence_is_a_gap(
+    own_rig, conversation, monkeypatch
+):
     rig = own_rig
     pieces = queue.Queue()
+    # The producer's buffer ages only when the test says so.
+    clock = SimpleNamespace(now=0.0, time=time.time)
+    clock.monotonic = lambda: clock.now
+    monkeypatch.setattr("streamspk.service.client.backlog.time", clock)
+
+    def source():
+        while (piece := pieces.get()) is not None:
+            yield piece
+            pieces.task_done()
+
+    def play(start_s, end_s):
+        pieces.put(conversation[start_s * RATE : end_s * RATE])
+        wait_until(lambda: not pieces.unfinished_tasks)
+
     with ThreadPoolExecutor() as pool:
-        source = (piece for (piece,) in iter(pieces.get, None))
-        sender = pool.submit(send, replace(rig.address, buffer_s=0.3), "live", source, live=True)
+        sender = pool.submit(send, replace(rig.address, buffer_s=0.3), "live", source(), live=True)
         try:
-            pieces.put((conversation[: 4 * RATE],))
+            play(0, 4)
             wait_until(lambda: rig.total("streamspk_audio_seconds_total") == 4)
             assert rig.kill(signal.SIGTERM) == 0
             flushed = rig.events()[-1]  # from the database, with no daemon
             assert (flushed.type, flushed.at) == ("turn", 4)
             assert abs(flushed.start_time.timestamp() - time.time()) < 60
-            pieces.put((conversation[4 * RATE : 6 * RATE],))
-            time.sleep(0.4)
-            pieces.put((conversation[6 * RATE : 20 * RATE],))
+            play(4, 6)
+            clock.now += 0.4
+            play(6, 20)
             rig.start()
         finally:
             pieces.put(None)
@@ -111,6 +125,7 @@ def test_a_stop_flushes_the_open_turn_and_a_long_absence_is_a_gap(own_rig, conve
     assert rig.total("streamspk_gap_seconds_total") == 2
 
 
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="only Linux has prlimit")
 def test_a_full_disk_holds_everything_back_until_there_is_space(own_rig, bare, cli, conversation):
     rig = own_rig
     client = bare(own_rig)
@@ -128,12 +143,11 @@ def test_a_full_disk_holds_everything_back_until_there_is_space(own_rig, bare, c
             wait_until(lambda: rig.total("streamspk_store_failures_total") >= 2)
             assert rig.total("streamspk_store_up") == 0
             assert "cannot store" in cli("status", "--state", rig.state, status=1).stdout
+            wait_until(lambda: "cannot store" in rig.log.read_text())  # it comes through a pipe
             assert rig.log.read_text().count("cannot store") == 1
             assert len(rig.events()) == latest
-            assert (
-                sum(v for k, v in status(rig.address).totals.items() if "events_total" in k)
-                == latest
-            )
+            totals = status(rig.address).totals
+            assert sum(v for k, v in totals.items() if "events_total" in k) == latest
             assert not sender.done()
             assert not client.socket.poll(0)
         finally:

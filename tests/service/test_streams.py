@@ -17,10 +17,11 @@ import zmq
 from streamspk import bundled
 from streamspk.errors import StreamspkError
 from streamspk.service.client.sender import send
+from streamspk.service.protocol.addresses import socket_directory
 from streamspk.service.subscriber import subscribe
 from streamspk.units import RATE
 from tools.bench.crash import check_turns, content
-from tools.bench.rig import STREAMSPK, wait_until
+from tools.bench.rig import PATIENCE_S, STREAMSPK, wait_until
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs/events.schema.json").read_text())
 
@@ -63,9 +64,8 @@ def test_two_sends_and_a_listen_name_the_hosts(rig):
 
 def test_live_turns_can_be_searched(rig, cli):
     run = send(rig.address, "searched", bundled.CONVERSATION).run
-    found = map(
-        json.loads, cli("search", "Ada", "--json", "--state", rig.state).stdout.splitlines()
-    )
+    lines = cli("search", "Ada", "--json", "--state", rig.state).stdout.splitlines()
+    found = map(json.loads, lines)
     turns = [
         (e.start, e.end) for e in rig.events("searched") if e.type == "turn" and e.speaker == "Ada"
     ]
@@ -75,33 +75,27 @@ def test_live_turns_can_be_searched(rig, cli):
 
 def test_listen_filters_and_is_readable_on_a_terminal(rig, cli):
     send(rig.address, "filtered", bundled.CONVERSATION)
-    listen = [
-        "listen",
-        "--no-follow",
-        "--stream",
-        "filtered",
-        "--type",
-        "turn",
-        "--speaker",
-        "ada",
-        "--state",
-        rig.state,
-    ]
+    filters = ["--stream", "filtered", "--type", "turn", "--speaker", "ada"]
+    listen = ["listen", "--no-follow", *filters, "--state", rig.state]
     found = [json.loads(line) for line in cli(*listen).stdout.splitlines()]
     assert {(event["type"], event["stream"], event["speaker"]) for event in found} == {
         ("turn", "filtered", "Ada")
     }
     screen, terminal = pty.openpty()
     subprocess.run([*STREAMSPK, *listen], stdout=terminal, check=True)
-    lines = os.read(screen, 4096).decode().splitlines()
-    os.close(screen), os.close(terminal)
+    shown = b""
+    while shown.count(b"\n") < len(found):  # a terminal hands its text over in its own time
+        shown += os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)
+    lines = shown.decode().splitlines()
     assert [line.split()[3:5] for line in lines] == [["turn", "Ada"]] * len(found)
     assert "speaker_change" in cli("listen", "--type", "turns", status=2).stderr
 
 
 def test_a_plain_sub_socket_gets_topics_and_heartbeats(rig):
     with zmq.Context.instance().socket(zmq.SUB) as plain:
-        plain.rcvtimeo = 30_000
+        plain.rcvtimeo = 1000 * PATIENCE_S
         plain.connect(rig.events_endpoint)
         plain.subscribe("stream_ended/plain/")
         plain.subscribe("heartbeat/")
@@ -179,7 +173,8 @@ def test_an_absent_daemon_is_one_line_and_makes_no_state(cli, tmp_path, monkeypa
 
 def test_a_state_has_one_daemon_and_private_sockets(rig, process):
     assert "already running" in process("serve", "--state", rig.state, status=1).stderr
-    assert {stat.S_IMODE(path.stat().st_mode) for path in rig.state.glob("*.sock")} == {0o600}
+    sockets = socket_directory(rig.state).glob("*.sock")
+    assert {stat.S_IMODE(path.stat().st_mode) for path in sockets} == {0o600}
     rig.await_notification("WATCHDOG=1")
 
 

@@ -1,3 +1,5 @@
+"""Bad messages are refused and counted, and disturb nothing."""
+
 import json
 import random
 
@@ -27,6 +29,7 @@ JUNK = st.recursive(
 
 
 def mutated(rng):
+    """The frames of a valid request, with up to three random faults."""
     header = bytearray(wire.frames_of(rng.choice(VALID))[0])
     for _ in range(rng.randint(0, 3)):
         at = rng.randrange(len(header) + 1)

@@ -1,4 +1,6 @@
-"""Kills the daemon at random moments under two file senders, a live source and a slow subscriber, and checks all.
+"""Kills the daemon at random moments, and checks that no event is lost or doubled.
+
+Two file senders, a live source and a slow subscriber run meanwhile.
 
 python -m tools.bench.crash --kills 50
 """
@@ -25,7 +27,7 @@ from streamspk.service.client.sender import send
 from streamspk.service.subscriber import subscribe
 from streamspk.state.directory import State
 from streamspk.units import RATE, to_seconds
-from tools.bench.rig import Rig, enroll
+from tools.bench.rig import Rig, enroll, wait_until
 
 
 def content(run: list) -> list[dict]:
@@ -50,6 +52,7 @@ def check_turns(run: list) -> None:
 
 
 def run(rig: Rig, kills: int, seed: int = 0) -> dict[str, int]:
+    """Kills and restarts the daemon under load, checks the journal, and returns counts."""
     rng = random.Random(seed)
     done = threading.Event()
     audio = read_audio(bundled.CONVERSATION)
@@ -57,9 +60,8 @@ def run(rig: Rig, kills: int, seed: int = 0) -> dict[str, int]:
     soundfile.write(file, np.tile(audio, 3), RATE)
     began = time.monotonic()
     send(rig.address, "unbroken", file)
-    longest_life_s = 4 * (
-        time.monotonic() - began
-    )  # so that on any machine some files get through, and most do not
+    # So that on any machine some files get through, and most do not.
+    max_life_s = 4 * (time.monotonic() - began)
     live_samples = 0
 
     def send_files(stream: str) -> None:
@@ -92,20 +94,23 @@ def run(rig: Rig, kills: int, seed: int = 0) -> dict[str, int]:
             plain.connect(rig.events_endpoint)
             plain.subscribe("")
             while not done.is_set():
-                if plain.poll(100) and (frames := plain.recv_multipart())[0] != b"heartbeat/":
-                    seen.append(events.decode(frames[1]))
+                if not plain.poll(100):
+                    continue
+                topic, body = plain.recv_multipart()
+                if topic != b"heartbeat/":
+                    seen.append(events.decode(body))
         return seen
 
     with ThreadPoolExecutor(5) as pool:
         slow = pool.submit(read_slowly, subscribe(rig.address, from_seq=1))
         plain = pool.submit(read_plainly)
         senders = [pool.submit(send, rig.address, "live", live_audio(), live=True)]
-        while not rig.events("live"):
-            time.sleep(0.05)
-        senders += [pool.submit(send_files, stream) for stream in ("a", "b")]
         try:
+            wait_until(lambda: rig.events("live"))
+            senders += [pool.submit(send_files, stream) for stream in ("a", "b")]
+            wait_until(lambda: rig.events("a") and rig.events("b"))
             for _ in range(kills):
-                time.sleep(rng.uniform(0, longest_life_s))
+                time.sleep(rng.uniform(0, max_life_s))
                 rig.kill()
                 rig.start(wait=rng.random() < 0.8)  # some die while they start
         finally:
@@ -150,7 +155,8 @@ def main() -> None:
     options = parser.parse_args()
     logging.basicConfig(level=logging.ERROR)
     with tempfile.TemporaryDirectory() as folder:
-        enroll(state := Path(folder, "state"))
+        state = Path(folder, "state")
+        enroll(state)
         with Rig(state) as rig:
             print("nothing lost or doubled:", run(rig, options.kills, options.seed))
 

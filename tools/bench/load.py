@@ -2,7 +2,8 @@
 
 python -m tools.bench.load --streams 300 --seconds 60 [--enroll FOLDER --audio FILE...] [--bulk]
 
-The lag is measured from outside: from the moment the audio behind an event was due, to that event's arrival.
+The lag is measured from outside: from the moment the audio behind an event was due, to that event's
+arrival.
 """
 
 import argparse
@@ -30,7 +31,13 @@ from tools.bench.rig import Rig, enroll
 PIECE = to_samples(LIVE_PIECE_S)
 
 
+def next_reply(producer: zmq.Socket) -> wire.Reply:
+    reply, _ = wire.parse_reply(producer.recv_multipart())
+    return reply
+
+
 def run(rig: Rig, audio: np.ndarray, streams: int, seconds: float) -> dict[str, float]:
+    """Plays the streams for so many seconds, and returns the figures."""
     with zmq.Context() as context:
         context.linger = 0
         context.set(zmq.MAX_SOCKETS, streams + 16)
@@ -42,9 +49,8 @@ def run(rig: Rig, audio: np.ndarray, streams: int, seconds: float) -> dict[str, 
         for number, producer in enumerate(producers):
             producer.connect(rig.address.endpoint)
             producer.send_multipart(wire.frames_of(wire.Open(f"live-{number}", live=True)))
-        assert all(
-            isinstance(wire.parse_reply(p.recv_multipart())[0], wire.Opened) for p in producers
-        )
+        for producer in producers:
+            assert isinstance(next_reply(producer), wire.Opened)
         before = status(rig.address).totals
         lags = []
         offsets = np.random.default_rng(0).integers(len(audio), size=streams)
@@ -53,20 +59,19 @@ def run(rig: Rig, audio: np.ndarray, streams: int, seconds: float) -> dict[str, 
 
         def listen_until(due: float) -> None:
             while subscriber.poll(max(1000 * (due - time.monotonic()), 0)):
-                event = events.decode(subscriber.recv_multipart()[1])
-                lags.append(
-                    time.monotonic() - began[int(event.stream.removeprefix("live-"))] - event.at
-                )
+                _topic, body = subscriber.recv_multipart()
+                event = events.decode(body)
+                stream_began = began[int(event.stream.removeprefix("live-"))]
+                lags.append(time.monotonic() - stream_began - event.at)
 
         for position in range(0, to_samples(seconds), PIECE):
             for number, producer in enumerate(producers):
                 listen_until(began[number] + (position + PIECE) / RATE)
                 piece = looped[(offsets[number] + position) % len(audio) :][:PIECE]
-                producer.send_multipart(
-                    wire.frames_of(wire.Audio(f"live-{number}", position), piece.tobytes())
-                )
+                header = wire.Audio(f"live-{number}", position)
+                producer.send_multipart(wire.frames_of(header, piece.tobytes()))
                 while producer.poll(0):
-                    assert isinstance(wire.parse_reply(producer.recv_multipart())[0], wire.Ack)
+                    assert isinstance(next_reply(producer), wire.Ack)
         listen_until(time.monotonic() + 2)
         after = status(rig.address).totals
         context.destroy()
@@ -86,6 +91,7 @@ def run(rig: Rig, audio: np.ndarray, streams: int, seconds: float) -> dict[str, 
 
 
 def flood(address: Address, audio: np.ndarray) -> None:
+    """Sends audio for ever, as fast as the daemon takes it."""
     send(address, "bulk", itertools.repeat(audio))
 
 
@@ -100,11 +106,14 @@ def main() -> None:
     )
     options = parser.parse_args()
     audio = np.concatenate([read_audio(file) for file in options.audio])
-    daemon_core, *others = sorted(os.sched_getaffinity(0))
+    can_pin = hasattr(os, "sched_getaffinity")  # macOS cannot
+    daemon_core, *others = sorted(os.sched_getaffinity(0)) if can_pin else [None]
     with tempfile.TemporaryDirectory() as folder:
-        enroll(state := Path(folder, "state"), options.enroll)
+        state = Path(folder, "state")
+        enroll(state, options.enroll)
         with Rig(state, daemon_core, max_streams=options.streams + 1) as rig:
-            os.sched_setaffinity(0, others or [daemon_core])
+            if can_pin:
+                os.sched_setaffinity(0, others or [daemon_core])
             bulk = multiprocessing.get_context("spawn").Process(
                 target=flood, args=(rig.address, audio[: 60 * RATE])
             )

@@ -1,8 +1,8 @@
-"""Hours of audio through one daemon, with streams and subscribers coming and going. Fails if memory or files grow.
+"""Hours of audio through one daemon. Fails if its memory or its open files grow.
 
 python -m tools.bench.soak --hours 200 [--enroll FOLDER --audio FILE...]
 
-One stream stays open throughout, and carries a quarter of the audio.
+Streams and subscribers come and go. One stream stays open, and carries a quarter of the audio.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import zmq
@@ -31,7 +32,16 @@ from tools.bench.rig import Rig, enroll, wait_until
 _CHUNK = 4 * RATE
 
 
+class Footprint(NamedTuple):
+    """What the daemon holds after so many hours of audio."""
+
+    audio_h: float
+    memory_mb: float
+    open_files: int
+
+
 def excerpt(audio: np.ndarray, rng: random.Random, seconds: float):
+    """Chunks of the audio, looped, from a random start."""
     start = rng.randrange(len(audio))
     for position in range(start, start + round(seconds * RATE), _CHUNK):
         yield audio[position % len(audio) :][:_CHUNK]
@@ -51,15 +61,12 @@ def misbehave(rig: Rig, name: str, audio: np.ndarray) -> None:
         garbled.connect(rig.address.endpoint)
         garbled.send(b"{")
         garbled.recv_multipart()
-    urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-        status(rig.address).metrics
-    ).read()
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    direct.open(status(rig.address).metrics).read()
 
 
-def run(
-    rig: Rig, audio: np.ndarray, hours: float, first_hours: float
-) -> list[tuple[float, float, int]]:
-    """Audio hours, MB and open files: after `first_hours`, and at the end."""
+def run(rig: Rig, audio: np.ndarray, hours: float, first_hours: float) -> list[Footprint]:
+    """Sends the audio. Returns the daemon's footprint after `first_hours`, and at the end."""
     rng = random.Random(0)
     names = (f"visit-{n}" for n in itertools.count())
     samples = []
@@ -68,40 +75,31 @@ def run(
     def heard_h() -> float:
         return rig.total("streamspk_audio_seconds_total") / 3600
 
+    def visit():
+        chunks = list(excerpt(audio, rng, rng.uniform(1, 360)))
+        return pool.submit(send, rig.address, next(names), chunks)
+
     with ThreadPoolExecutor(8) as pool:
-        whole = pool.submit(
-            send, rig.address, "lasting", (c for (c,) in iter(lasting.get, None)), live=True
-        )
+        lasting_chunks = (chunk for (chunk,) in iter(lasting.get, None))
+        whole = pool.submit(send, rig.address, "lasting", lasting_chunks, live=True)
         try:
             for goal_h in (first_hours, hours):
                 while heard_h() < goal_h:
                     subscriber = subscribe(rig.address)
-                    visits = [
-                        pool.submit(
-                            send,
-                            rig.address,
-                            next(names),
-                            list(excerpt(audio, rng, rng.uniform(1, 360))),
-                        )
-                        for _ in range(5)
-                    ]
+                    visits = [visit() for _ in range(5)]
                     misbehave(rig, next(names), audio)
                     for chunk in excerpt(audio, rng, 300):
                         lasting.put((chunk,), timeout=60)
-                    last_seq = max(visit.result().last_seq for visit in visits)
-                    seqs = [
-                        event.seq
-                        for event in itertools.takewhile(
-                            lambda e, n=last_seq: e.seq < n, subscriber
-                        )
-                    ]
+                    last_seq = max(sent.result().last_seq for sent in visits)
+                    coming = (event.seq for event in subscriber)
+                    seqs = list(itertools.takewhile(lambda seq, end=last_seq: seq < end, coming))
                     assert seqs == list(range(last_seq - len(seqs), last_seq))
                     subscriber.close()
                 wait_until(lambda: rig.total("streamspk_streams") == 1)
                 time.sleep(0.5)  # for the last connection to close
                 memory_mb = rig.memory_mb()
                 files = rig.open_files()
-                samples.append((heard_h(), memory_mb, files))
+                samples.append(Footprint(heard_h(), memory_mb, files))
                 print("{:.1f} h: {:.1f} MB, {} open files".format(*samples[-1]), flush=True)
         finally:
             lasting.put(None, timeout=60)
@@ -118,13 +116,14 @@ def main() -> None:
     options = parser.parse_args()
     audio = np.concatenate([read_audio(file) for file in options.audio])
     with tempfile.TemporaryDirectory() as folder:
-        enroll(state := Path(folder, "state"), options.enroll)
+        state = Path(folder, "state")
+        enroll(state, options.enroll)
         with Rig(state, idle_timeout_s=3) as rig:
-            (_, first_mb, first_files), (_, last_mb, last_files) = run(
-                rig, audio, options.hours, options.first_hours
-            )
-    print(f"memory {100 * (last_mb / first_mb - 1):+.1f}%, open files {last_files - first_files:+}")
-    sys.exit(last_mb > 1.1 * first_mb or last_files != first_files)
+            first, last = run(rig, audio, options.hours, options.first_hours)
+    growth = last.memory_mb / first.memory_mb - 1
+    more_files = last.open_files - first.open_files
+    print(f"memory {100 * growth:+.1f}%, open files {more_files:+}")
+    sys.exit(1 if growth > 0.1 or more_files else 0)
 
 
 if __name__ == "__main__":
