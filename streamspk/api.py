@@ -38,7 +38,10 @@ STEP_S = 0.32
 
 
 class Stream:
-    """The engine in this process. It stores nothing, and knows the speakers who were enrolled when it was made."""
+    """The engine in this process.
+
+    It stores nothing, and knows the speakers who were enrolled when it was made.
+    """
 
     def __init__(self, pipeline: Pipeline, name: str, rate: int, step_s: float) -> None:
         from streamspk.audio.resampling import Resampler
@@ -58,39 +61,38 @@ class Stream:
         self._is_finished = False
 
     def push(self, samples: Pcm) -> list[Event]:
-        """Takes any number of samples. Gives the `speaker_change`, `identity` and `turn` events that they decide."""
+        """Takes any number of samples. Gives the `speaker_change`, `identity` and `turn` events."""
         if self._is_finished:
             raise StreamspkError("the stream is finished")
         self._waiting.append(checked_samples(samples))
         self._waiting_samples += len(self._waiting[-1])
-        return self._events(self._hear()) if self._waiting_samples >= self._step else []
+        return self._events(self._run_engine()) if self._waiting_samples >= self._step else []
 
     def finish(self) -> list[Event]:
         """Ends the stream, and gives its last events."""
         if self._is_finished:
             return []
         self._is_finished = True
-        return self._events(
-            [*self._hear(), *self._engine.push(self._resampler.finish()), *self._engine.finish()]
-        )
+        decisions = self._run_engine()
+        decisions += self._engine.push(self._resampler.finish())
+        decisions += self._engine.finish()
+        return self._events(decisions)
 
-    def _hear(self) -> list[Decision]:
-        waiting = self._waiting
+    def _run_engine(self) -> list[Decision]:
+        """Gives the engine the audio that has gathered."""
+        if not self._waiting:
+            return []
+        samples = np.concatenate(self._waiting)
         self._waiting = []
         self._waiting_samples = 0
-        return (
-            self._engine.push(self._resampler.push(np.concatenate(waiting), self._rate))
-            if waiting
-            else []
-        )
+        return self._engine.push(self._resampler.push(samples, self._rate))
 
     def _events(self, decisions: Iterable[Decision]) -> list[Event]:
         events = []
         for decision in decisions:
             self._seq += 1
-            events.append(
-                event_of(decision, Stamp(self._seq, self._name, self._run, datetime.now(UTC)))
-            )
+            stamp = Stamp(self._seq, self._name, self._run, datetime.now(UTC))
+            events.append(event_of(decision, stamp))
         return events
 
 
@@ -127,6 +129,7 @@ class Streamspk:
         return find_daemon(self.path if self._is_named else None, self._config, self._connect)
 
     def speakers(self) -> list[str]:
+        """The enrolled speakers' names."""
         return [speaker.name for speaker in list_speakers(self._state.db)]
 
     def enroll(
@@ -138,36 +141,35 @@ class Streamspk:
 
         paths = [Path(clip) for clip in clips if isinstance(clip, str | os.PathLike)]
         given = [checked_samples(clip) for clip in clips if not isinstance(clip, str | os.PathLike)]
-        return enroll(
-            self._state, name, given + (read_clips(paths) if paths else []), replace, force
-        )
+        if paths:
+            given += read_clips(paths)
+        return enroll(self._state, name, given, replace, force)
 
     def stream(self, name: str = "stream", rate: int = RATE, step_s: float = STEP_S) -> Stream:
-        """The engine runs whenever `step_s` of audio has gathered. More is faster, and gives the same events later."""
-        return Stream(
-            self._state.pipeline(self._config),
-            name,
-            rate,
-            step_s,
-        )
+        """A new stream, whose engine runs whenever `step_s` of audio has gathered.
+
+        A longer step is faster, and gives the same events later.
+        """
+        return Stream(self._state.pipeline(self._config), name, rate, step_s)
 
     def index(self, *paths: PathLike, jobs: int | None = None) -> list[Hit]:
-        """Indexes files and folders, and gives all their turns. If a file fails, raises once the rest are stored."""
+        """Indexes files and folders, and gives all their turns.
+
+        If a file fails, raises once the rest are stored.
+        """
         from streamspk.archive.indexing.batch import Options, index_paths
 
-        least = self._config.least_confidence
+        min_confidence = self._config.least_confidence
         options = Options(jobs, config=self._config)
         summary, rows = index_paths(self._state, list(map(Path, paths)), options)
         for path, cause in summary.partial:
             logging.getLogger(__name__).warning("%s: %s", path, cause)
         if summary.failed:
-            (path, cause) = summary.failed[0]
-            others = len(summary.failed) - 1
-            raise StreamspkError(
-                f"{path}: {cause}" + (f"; {others} more failed too" if others else "")
-            )
+            (path, cause), *others = summary.failed
+            more = f"; {len(others)} more failed too" if others else ""
+            raise StreamspkError(f"{path}: {cause}{more}")
         index = self._state.index()
-        return [hit(row, turn) for row in rows for turn in index.named_turns(row, least)]
+        return [hit(row, turn) for row in rows for turn in index.named_turns(row, min_confidence)]
 
     def search(
         self, name: str, least_confidence: float | None = None, path: str | None = None
@@ -175,23 +177,24 @@ class Streamspk:
         """Where a speaker speaks, in indexed files and in the daemon's streams."""
         from streamspk.archive.search import queries
 
-        least = self._config.least_confidence if least_confidence is None else least_confidence
-        return list(queries.by_name(self._state, name, queries.Filter(least, path)))
+        min_confidence = (
+            self._config.least_confidence if least_confidence is None else least_confidence
+        )
+        return list(queries.by_name(self._state, name, queries.Filter(min_confidence, path)))
 
     def send(
         self, source: PathLike | Iterable[Pcm], stream: str, live: bool | None = None
     ) -> wire.Closed:
-        """Streams a file, a URL or chunks of 16 kHz samples to the daemon, until its last event is stored."""
+        """Streams a file, a URL or chunks of 16 kHz samples to the daemon.
+
+        Returns once the last event is stored.
+        """
         from streamspk.service.client.sender import send
 
         if isinstance(source, str | os.PathLike):
             return send(self._address(), stream, os.fspath(source), live=live)
-        return send(
-            self._address(),
-            stream,
-            [source] if isinstance(source, np.ndarray) else source,
-            live=live,
-        )
+        chunks = [source] if isinstance(source, np.ndarray) else source
+        return send(self._address(), stream, chunks, live=live)
 
     def subscribe(
         self,
@@ -201,7 +204,10 @@ class Streamspk:
         streams: Collection[str] = (),
         speakers: Collection[str] = (),
     ) -> Iterator[Event]:
-        """The daemon's events, each once and in order, across its restarts. Without `from_seq`, from now on."""
+        """The daemon's events, each once and in order, across its restarts.
+
+        Without `from_seq`, from now on.
+        """
         return subscriber.subscribe(self._address(), from_seq, follow, types, streams, speakers)
 
 

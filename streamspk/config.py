@@ -18,7 +18,7 @@ Settings = TypeVar("Settings")
 
 
 class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+    """A group of settings, in which an unknown key is an error."""
 
 
 class Tcp(_Section, frozen=True):
@@ -41,6 +41,8 @@ class Client(_Section, frozen=True):
 
 
 class Config(_Section, frozen=True):
+    """The whole settings file."""
+
     state: Path | None = None
     least_confidence: Annotated[float, Meta(gt=0, le=1)] = LEAST_CONFIDENCE
     svm_changes: bool = False
@@ -69,7 +71,10 @@ def load_config(path: Path | None = None) -> Config:
 
 
 def read_settings(file: Path, kind: type[Settings]) -> Settings:
-    """A YAML file as a struct or dataclass. Errors name the key, and paths are relative to the file's folder."""
+    """A YAML file as a struct or dataclass.
+
+    Errors name the key, and paths are relative to the file's folder.
+    """
 
     def to_path(_: type, value: object) -> Path:
         if not isinstance(value, str) or not value:
@@ -103,6 +108,7 @@ def state_directory(option: Path | str | None, config: Config) -> Path:
 
 
 def _read_yaml(file: Path) -> Any:
+    """The file's content. Any fault in it becomes an error of one line."""
     import yaml  # most commands run with no file, and start sooner without it
 
     try:
@@ -123,7 +129,7 @@ def _read_yaml(file: Path) -> Any:
 
 
 def _refuse_repeated_keys(file: Path, node: Any, depth: int = 2) -> None:
-    """YAML readers keep the last of two values in silence."""
+    """Raises if a key is set twice: YAML readers would keep the last value in silence."""
     if not depth or getattr(node, "id", None) != "mapping":
         return
     seen = set()

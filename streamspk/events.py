@@ -25,7 +25,7 @@ class Candidate(msgspec.Struct, frozen=True):
 
 
 class BaseEvent(msgspec.Struct, frozen=True, kw_only=True, tag_field="type"):
-    """What every event has. `at` is the audio heard when it was decided, `time` when it was stored."""
+    """What every event has. `at` is the audio heard by its decision, `time` when it was stored."""
 
     version: Literal[1] = 1
     seq: Ordinal
@@ -119,6 +119,7 @@ def decode(body: bytes | str) -> Event:
 
 
 def check_stream_name(name: str) -> str:
+    """Returns the name if it is a valid one, and raises otherwise."""
     if not re.search(STREAM_PATTERN, name):
         raise StreamspkError(f"a stream name is 1 to 64 of A-Z a-z 0-9 _ . -, not {name[:80]!r}")
     return name

@@ -1,5 +1,6 @@
-"""serve, status and keys."""
+"""The commands `serve`, `status` and `keys`."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,6 +17,7 @@ from streamspk.cli.options import (
     printable,
 )
 from streamspk.config import Config, load_config, state_directory
+from streamspk.jsonl import json_line
 
 if TYPE_CHECKING:
     from streamspk.service.protocol.addresses import Address
@@ -65,45 +67,35 @@ def status(
 
     report = subscriber.status(daemon_address(state, config, connect))
     if json:
-        print(msgspec.json.encode(report).decode())
+        print(json_line(report), end="")
     else:
         _print_report(report)
     if report.problem:
         raise typer.Exit(1)
 
 
+def _breakdown(amounts: Mapping[str, float], spec: str) -> str:
+    """Such as "3 turn, 1 gap", without the zeros."""
+    parts = [f"{amount:{spec}} {name}" for name, amount in amounts.items() if amount]
+    return ", ".join(parts) or "none"
+
+
 def _print_report(report: "StatusReport") -> None:
-    def total(name: str) -> float:
-        return sum(
-            value
-            for series, value in report.totals.items()
-            if series.startswith(f"streamspk_{name}")
-        )
-
-    def split(name: str, spec: str) -> str:
-        found = {
-            series: value
-            for series, value in report.totals.items()
-            if series.startswith(f"streamspk_{name}")
-        }
-        return ", ".join(
-            f"{value:{spec}} {series.split(chr(34))[1]}" for series, value in found.items() if value
-        )
-
-    named, unknown = (
-        clock(total(f'turn_seconds_total{{naming="{kind}"}}')) for kind in ("named", "unknown")
-    )
-    audio_s = total("audio_seconds")
+    counts = report.counted()
+    health = report.problem or "healthy"
+    heard = f"{clock(counts.audio_s)} heard, {clock(counts.speech_s)} speech"
+    realtime_factor = sum(counts.stage_s.values()) / counts.audio_s if counts.audio_s else 0
+    refused = _breakdown(counts.refused, "d")
+    journal = f"{counts.journal_events} events, up to seq {counts.latest_seq}"
     lines = {
-        "daemon": f"streamspk {report.release}, up {clock(report.uptime_s)}, {report.problem or 'healthy'}",
-        "model": f"{report.recogniser}, {total('speakers'):.0f} speakers enrolled",
-        "audio": f"{clock(audio_s)} heard, {clock(total('speech_seconds'))} speech, {named} named, {unknown} unknown",
-        "load": f"lag {total('worst_lag'):.2f} s, real-time factor {total('stage_seconds') / (audio_s or 1e99):.4f}",
-        "seconds": split("stage_seconds", ".1f") or "none",
-        "events": split("events_total", ".0f") or "none",
-        "lost": f"{total('gap_seconds'):.1f} s of audio; messages refused: {split('rejected', '.0f') or 'none'}",
-        "journal": f"{total('journal_events'):.0f} events, up to seq {total('journal_latest_seq'):.0f};"
-        f" database {total('database_bytes') / 1e6:.1f} MB",
+        "daemon": f"streamspk {report.release}, up {clock(report.uptime_s)}, {health}",
+        "model": f"{report.recogniser}, {counts.speakers} speakers enrolled",
+        "audio": f"{heard}, {clock(counts.named_s)} named, {clock(counts.unknown_s)} unknown",
+        "load": f"lag {counts.worst_lag_s:.2f} s, real-time factor {realtime_factor:.4f}",
+        "seconds": _breakdown(counts.stage_s, ".1f"),
+        "events": _breakdown(counts.events, "d"),
+        "lost": f"{counts.gap_s:.1f} s of audio; messages refused: {refused}",
+        "journal": f"{journal}; database {counts.database_bytes / 1e6:.1f} MB",
         "requests": " ".join(report.requests),
         "publishes": " ".join(report.events),
         "metrics": report.metrics or "off",
@@ -112,13 +104,11 @@ def _print_report(report: "StatusReport") -> None:
         print(f"{heading:<10}{printable(text)}")
     if report.streams:
         print()
-        print_table(
-            ("STREAM", "STATE", "AUDIO", "LAST AUDIO", "LAG"),
-            [
-                (s.stream, s.state, clock(s.audio_s), f"{s.silent_s:.1f} s ago", f"{s.lag_s:.2f} s")
-                for s in report.streams
-            ],
-        )
+        rows = [
+            (s.stream, s.state, clock(s.audio_s), f"{s.silent_s:.1f} s ago", f"{s.lag_s:.2f} s")
+            for s in report.streams
+        ]
+        print_table(("STREAM", "STATE", "AUDIO", "LAST AUDIO", "LAG"), rows)
 
 
 @app.command()

@@ -21,13 +21,10 @@ from streamspk.errors import StreamspkError
 if TYPE_CHECKING:
     from subprocess import Popen
 
+    from streamspk.service.protocol.counts import StatusCounts
+
 app = typer.Typer()
 
-SHOWN_METRICS = (
-    "streamspk_audio_seconds_total",
-    "streamspk_turn_seconds_total",
-    "streamspk_events_total",
-)
 POLL_S = 0.1
 STOP_S = 10
 
@@ -53,7 +50,8 @@ def demo(
         _enroll(path)
         with _running("serve", "--state", path, "--config", settings) as daemon:
             tell(
-                "Streaming a conversation to the daemon over ZeroMQ. Its third voice is not enrolled."
+                "Streaming a conversation to the daemon over ZeroMQ."
+                " Its third voice is not enrolled."
             )
             _watch(path, settings, daemon, realtime)
 
@@ -70,6 +68,7 @@ def _enroll(path: Path) -> None:
 
 @contextmanager
 def _running(*arguments: object) -> Iterator[Popen[bytes]]:
+    """Runs a streamspk command in the background, and stops it on the way out."""
     import subprocess
 
     command = [sys.executable, "-m", "streamspk", *map(str, arguments)]
@@ -87,6 +86,7 @@ def _running(*arguments: object) -> Iterator[Popen[bytes]]:
 
 
 def _check(process: Popen[bytes]) -> None:
+    """If the process has failed, raises with the last line that it said."""
     if process.poll():
         said = process.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
         raise StreamspkError(
@@ -95,6 +95,7 @@ def _check(process: Popen[bytes]) -> None:
 
 
 def _watch(path: Path, settings: Path, daemon: Popen[bytes], realtime: bool) -> None:
+    """Sends the bundled conversation, and prints its events as they are stored."""
     from streamspk.config import Config
     from streamspk.service.client.link import LinkLost
     from streamspk.service.protocol.addresses import find_daemon
@@ -108,21 +109,14 @@ def _watch(path: Path, settings: Path, daemon: Popen[bytes], realtime: bool) -> 
             break
         except LinkLost:
             time.sleep(POLL_S)
-    options = [
-        "--stream",
-        "demo",
-        "--state",
-        path,
-        "--config",
-        settings,
-        *["--realtime"] * realtime,
-    ]
+    options = ["--stream", "demo", "--state", path, "--config", settings]
+    if realtime:
+        options.append("--realtime")
     with _running("send", bundled.CONVERSATION, *options) as sender:
         seq = 0
         is_sent = False
-        while (
-            not is_sent
-        ):  # polled, where a subscriber would wait for ever on a process that failed
+        # Polled, since a subscriber would wait for ever on a process that has failed.
+        while not is_sent:
             time.sleep(POLL_S)
             _check(daemon)
             is_sent = sender.poll() is not None
@@ -130,7 +124,18 @@ def _watch(path: Path, settings: Path, daemon: Popen[bytes], realtime: bool) -> 
                 print(describe(event), flush=True)
                 seq = event.seq
         _check(sender)
+    _print_metrics(status(address).counted())
+
+
+def _print_metrics(counts: StatusCounts) -> None:
     tell("Some of what Prometheus would scrape:")
-    for series, value in status(address).totals.items():
-        if series.startswith(SHOWN_METRICS) and value:
-            print(series, f"{round(value, 1):g}")
+    shown = {
+        "audio_seconds_total": counts.audio_s,
+        'turn_seconds_total{naming="named"}': counts.named_s,
+        'turn_seconds_total{naming="unknown"}': counts.unknown_s,
+    }
+    for kind, count in counts.events.items():
+        shown[f'events_total{{type="{kind}"}}'] = count
+    for series, value in shown.items():
+        if value:
+            print(f"streamspk_{series} {round(value, 1):g}")

@@ -1,4 +1,4 @@
-"""listen."""
+"""The command `listen`."""
 
 import sys
 from typing import Annotated
@@ -16,6 +16,7 @@ from streamspk.cli.options import (
     printable,
     tell,
 )
+from streamspk.jsonl import json_line
 
 app = typer.Typer()
 
@@ -32,7 +33,8 @@ def describe(event: events.Event) -> str:
         case events.Identity():
             detail = f"{event.label} ({event.confidence:.0%})"
         case events.Turn():
-            detail = f"{event.label} ({event.confidence:.0%}), {clock(event.start)} to {clock(event.end)}"
+            span = f"{clock(event.start)} to {clock(event.end)}"
+            detail = f"{event.label} ({event.confidence:.0%}), {span}"
         case events.Gap():
             detail = f"{clock(event.start)} to {clock(event.end)}: {event.reason}"
     return printable(
@@ -41,6 +43,7 @@ def describe(event: events.Event) -> str:
 
 
 def _known_types(types: list[str] | None) -> list[str]:
+    """The values of --type, split at commas and checked."""
     split = [kind.strip() for listed in types or () for kind in listed.split(",")]
     if unknown := [kind for kind in split if kind not in events.TYPES]:
         raise typer.BadParameter(f"{unknown[0]!r} is not one of {', '.join(events.TYPES)}")
@@ -79,7 +82,8 @@ def listen(
     config: ConfigOption = None,
     connect: ConnectOption = None,
 ) -> None:
-    """Print the daemon's events, each once and in order: readable on a terminal, JSON lines in a pipe.
+    """Print the daemon's events, each once and in order: readable on a terminal,
+    JSON lines in a pipe.
 
     Each filter can be given more than once.
     """
@@ -100,6 +104,6 @@ def listen(
         if readable:
             print(describe(event))
         else:
-            sys.stdout.buffer.write(events.encode(event) + b"\n")
+            sys.stdout.buffer.write(json_line(event).encode())
         if follow:
             sys.stdout.flush()

@@ -1,4 +1,4 @@
-"""send, capture and devices."""
+"""The commands `send`, `capture` and `devices`."""
 
 import signal
 import threading
@@ -39,7 +39,7 @@ ChannelOption = Annotated[
 
 @contextmanager
 def _stop_signal() -> Iterator[threading.Event]:
-    """The first Ctrl-C or SIGTERM ends the stream in good order; a second ends the process."""
+    """An event that the first Ctrl-C or SIGTERM sets. A second one ends the process."""
     stop = threading.Event()
 
     def ask_to_stop(number: int, _: object) -> None:
@@ -85,9 +85,8 @@ def send(
     address = daemon_address(state, config, connect)
     with _stop_signal() as stop:
         closed = sender.send(address, stream, source, realtime, live, channel, stop)
-    tell(
-        f"{stream}: {clock(to_seconds(closed.samples))} of audio stored, up to seq {closed.last_seq}"
-    )
+    stored = clock(to_seconds(closed.samples))
+    tell(f"{stream}: {stored} of audio stored, up to seq {closed.last_seq}")
 
 
 @app.command()
@@ -118,7 +117,8 @@ def devices(state: StateOption = None, config: ConfigOption = None) -> None:
     """List the sound cards that can record."""
     from streamspk.audio.devices import list_devices
 
-    if not (found := list_devices()):
+    found = list_devices()
+    if not found:
         tell("No device can record. One that is in use is not listed.")
         return
     rows = [(d.index, d.name, d.channels, d.rate, "default" if d.default else "") for d in found]

@@ -22,6 +22,7 @@ class Stamp:
     time: datetime
 
     def fields(self, at: int) -> dict[str, Any]:
+        """The common fields of an event that was decided at the sample `at`."""
         return {
             "seq": self.seq,
             "stream": self.stream,
@@ -34,7 +35,7 @@ class Stamp:
 def event_of(
     decision: TurnStart | OpenTurn | FinalTurn, stamp: Stamp, on_air: float | None = None
 ) -> events.Event:
-    """`on_air` is the Unix time of the run's first sample, if the source knows."""
+    """The decision as an event. `on_air` is the Unix time of the run's first sample, if known."""
     fields = stamp.fields(decision.at)
     fields |= {"turn": decision.turn, "start": to_seconds(decision.start)}
     if isinstance(decision, TurnStart):
@@ -51,11 +52,9 @@ def event_of(
     }
     if isinstance(decision, OpenTurn):
         return events.Identity(**fields)
-    start_time = (
-        None
-        if on_air is None
-        else datetime.fromtimestamp(round(on_air + decision.start / RATE, 3), UTC)
-    )
+    start_time = None
+    if on_air is not None:
+        start_time = datetime.fromtimestamp(round(on_air + decision.start / RATE, 3), UTC)
     return events.Turn(**fields, end=to_seconds(decision.end), start_time=start_time)
 
 

@@ -1,7 +1,8 @@
-"""Every event once and in order, however late, slow or interrupted the reader.
+"""Reads the daemon's events, each once and in order, however late, slow or interrupted.
 
-The reader asks for the events after the last that it has. The daemon answers from the journal, or holds the
-question until the next event is stored: replay and live events are one path, with no seam to lose an event in.
+The reader asks for the events after the last that it has. The daemon answers from the journal, or
+holds the question until the next event is stored: replay and live events are one path, with no seam
+to lose an event in.
 """
 
 import logging
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 class Pruned(StreamspkError):
-    """Events that were asked for are no longer in the journal. `first_seq` is the oldest that is."""
+    """Events that were asked for have left the journal. `first_seq` is the oldest still there."""
 
     def __init__(self, asked_seq: int, first_seq: int) -> None:
         super().__init__(f"events {asked_seq} to {first_seq - 1} have been pruned from the journal")
@@ -41,34 +42,34 @@ def subscribe(
     speakers: Collection[str] = (),
     on_pruned: Callable[[Pruned], None] | None = None,
 ) -> Iterator[Event]:
-    """The events from `from_seq` on. Without it: those stored after this call, or with `follow` off, all.
+    """The events from `from_seq` on.
 
-    With `follow`, waits out any restart of the daemon. `Pruned` is raised, unless `on_pruned` takes it.
+    Without it: those stored after this call, or with `follow` off, all. With `follow`, waits out
+    any restart of the daemon. `Pruned` is raised, unless `on_pruned` takes it.
     """
     wanted = _filter(types, streams, speakers)
     if from_seq is not None and not 1 <= from_seq <= 2**62:
         raise StreamspkError(f"seq counts from 1, so there is no event {from_seq}")
     asked = from_seq or (None if follow else 1)
     batches = _batches(address, asked, follow)
-    first = next(
-        batches
-    )  # now, and not at the first iteration: the caller may send audio in between
+    # Now, and not at the first iteration: the caller may send audio in between.
+    first_header, first_lines = next(batches)
 
     def generate() -> Iterator[Event]:
         expected = from_seq
-        batch = first
+        header = first_header
+        lines = first_lines
         try:
             while True:
-                header, lines = batch
                 if expected is not None and header.first_seq > expected:
                     if on_pruned is None:
                         raise Pruned(expected, header.first_seq)
                     on_pruned(Pruned(expected, header.first_seq))
                 yield from filter(wanted, map(events.decode, lines.splitlines()))
                 expected = header.next_seq
-                if not follow and expected > first[0].latest_seq:
+                if not follow and expected > first_header.latest_seq:
                     return
-                batch = next(batches)
+                header, lines = next(batches)
         finally:
             batches.close()
 
@@ -76,6 +77,7 @@ def subscribe(
 
 
 def status(address: Address) -> wire.StatusReport:
+    """Asks the daemon for its condition."""
     with Link(address) as link:
         report, _ = link.ask(wire.Status())
     assert isinstance(report, wire.StatusReport)
@@ -85,6 +87,7 @@ def status(address: Address) -> wire.StatusReport:
 def _batches(
     address: Address, from_seq: int | None, follow: bool
 ) -> Generator[tuple[wire.Events, bytes], None, None]:
+    """Successive answers to `read`: from the daemon, or if none runs, from its journal."""
     stored = None if follow else _journal_in_reach(address)
     try:
         link = Link(address, POLL_S if stored else None)
@@ -102,7 +105,8 @@ def _batches(
                     assert isinstance(header, wire.Events)
                     if follow and header.first_seq > header.latest_seq + 1:
                         raise StreamspkError(
-                            f"event {from_seq} is not next: this daemon's journal ends at {header.latest_seq}"
+                            f"event {from_seq} is not next:"
+                            f" this daemon's journal ends at {header.latest_seq}"
                         )
                     yield header, lines
                     from_seq = header.next_seq
@@ -131,6 +135,7 @@ def _stored_batches(directory: Path, from_seq: int) -> Iterator[tuple[wire.Event
 def _filter(
     types: Collection[str], streams: Collection[str], speakers: Collection[str]
 ) -> Callable[[Event], bool]:
+    """A test of whether an event is wanted. An empty collection admits everything."""
     kinds = _as_set(types)
     names = {events.check_stream_name(name) for name in _as_set(streams)}
     labels = {name_key(speaker) for speaker in _as_set(speakers)}
@@ -140,14 +145,13 @@ def _filter(
         )
 
     def wanted(event: Event) -> bool:
-        return (
-            (not kinds or event.type in kinds)
-            and (not names or event.stream in names)
-            and (
-                not labels
-                or (isinstance(event, events.Attribution) and name_key(event.label) in labels)
-            )
-        )
+        if kinds and event.type not in kinds:
+            return False
+        if names and event.stream not in names:
+            return False
+        if labels:
+            return isinstance(event, events.Attribution) and name_key(event.label) in labels
+        return True
 
     return wanted
 

@@ -7,8 +7,9 @@ import pytest
 
 from streamspk.audio.devices import Device
 from streamspk.service.client.backlog import Backlog
-from streamspk.service.client.feeds import Exhausted, Hole
+from streamspk.service.client.feeds import Exhausted
 from streamspk.service.client.following import follow_device
+from streamspk.service.protocol.hole import Hole
 from streamspk.units import RATE
 
 SECOND = np.zeros(RATE, np.float32)

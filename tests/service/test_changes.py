@@ -13,10 +13,13 @@ from streamspk import bundled
 from streamspk.config import Client, Config, Tcp
 from streamspk.errors import StreamspkError
 from streamspk.model.background import load_model, save_model
+from streamspk.service.client.link import Link, LinkLost
 from streamspk.service.client.sender import send
+from streamspk.service.protocol import wire
 from streamspk.service.protocol.addresses import find_daemon, socket_directory
 from streamspk.service.protocol.keys import read_key_pair, read_public_key
-from streamspk.service.server.sockets import doors_of, listening
+from streamspk.service.server.sockets import listening
+from streamspk.service.server.tcp import tcp_listeners
 from streamspk.service.subscriber import Pruned, status, subscribe
 from streamspk.state.directory import State
 from streamspk.units import RATE
@@ -195,7 +198,11 @@ def test_tcp_admits_only_listed_keys_and_a_reload_revokes_one(tmp_path, cli):
         fixed = tcp | {"requests": report.requests[1], "events": report.events[1]}
         reload(rig, tcp=fixed | {"allowed_keys": ["studio.key", "stranger.key"]})
         subscription = subscribe(address("stranger"))
-        reload(rig, tcp=fixed | {"allowed_keys": ["studio.key"]})
+        with Link(address("stranger")) as idle:
+            reload(rig, tcp=fixed | {"allowed_keys": ["studio.key"]})
+            # Its socket reconnects by itself and is refused. Sending must then fail, not block.
+            with pytest.raises(LinkLost):
+                wait_until(lambda: idle.send(wire.Status()))
         assert status(address("studio")).problem is None
         with pytest.raises(StreamspkError, match="refuses this key"):
             next(subscription)
@@ -208,11 +215,11 @@ def test_tcp_admits_only_listed_keys_and_a_reload_revokes_one(tmp_path, cli):
 )
 def test_settings_for_tcp_beyond_loopback_need_keys(tcp):
     with pytest.raises(StreamspkError, match="beyond loopback"):
-        doors_of(tcp)
+        tcp_listeners(tcp)
 
 
 def test_a_shared_state_shares_its_sockets_with_its_group(tmp_path):
     tmp_path.chmod(0o2770)
-    with listening(tmp_path, doors_of(Tcp())):
+    with listening(tmp_path, tcp_listeners(Tcp())):
         sockets = socket_directory(tmp_path).glob("*.sock")
         assert {stat.S_IMODE(path.stat().st_mode) for path in sockets} == {0o660}

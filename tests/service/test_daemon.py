@@ -14,7 +14,8 @@ from streamspk.service.protocol.addresses import Address
 from streamspk.service.server.daemon import Daemon
 from streamspk.service.server.metrics import Metrics
 from streamspk.service.server.sessions import SessionManager
-from streamspk.service.server.sockets import Doors, listening
+from streamspk.service.server.sockets import listening
+from streamspk.service.server.tcp import TcpListeners
 from streamspk.state.directory import State
 from streamspk.store import journal
 from streamspk.units import RATE
@@ -23,7 +24,7 @@ from streamspk.units import RATE
 @contextmanager
 def stepping(state, bare):
     """A daemon in this thread, with functions that step it until a stream opens or it replies."""
-    with listening(state.path, Doors()) as sockets:
+    with listening(state.path, TcpListeners()) as sockets:
         daemon = Daemon(state, sockets, Metrics(), Config())
         endpoint = sockets.endpoints[sockets.requests][0]
         rig = SimpleNamespace(address=Address(endpoint))

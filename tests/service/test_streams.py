@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import jsonschema
+import msgspec
 import numpy as np
 import pytest
 import soundfile
@@ -17,8 +18,9 @@ import zmq
 from streamspk import bundled
 from streamspk.errors import StreamspkError
 from streamspk.service.client.sender import send
+from streamspk.service.protocol import wire
 from streamspk.service.protocol.addresses import socket_directory
-from streamspk.service.subscriber import subscribe
+from streamspk.service.subscriber import status, subscribe
 from streamspk.units import RATE
 from tools.bench.crash import check_turns, content
 from tools.bench.rig import PATIENCE_S, STREAMSPK, wait_until
@@ -183,3 +185,25 @@ def test_status_shows_streams_and_missing_feeds(rig, bare, cli):
     lines = [line.split()[:2] for line in cli("status", "--state", rig.state).stdout.splitlines()]
     assert ["shown", "live"] in lines
     assert ["expected", "absent"] in lines
+
+
+def test_status_has_typed_counts_and_reads_the_same_from_a_released_daemon(rig, cli, monkeypatch):
+    send(rig.address, "counted", bundled.CONVERSATION)
+    command = ["status", "--state", rig.state]
+    printed = json.loads(cli(*command, "--json").stdout)
+    released = {"type", "release", "recogniser", "requests", "events", "metrics", "problem"}
+    assert set(printed) == released | {"uptime_s", "streams", "totals", "counts"}
+    counts = printed["counts"]
+    assert counts["speakers"] == 2
+    assert counts["audio_s"] > counts["speech_s"] > 0
+    assert min(counts["named_s"], counts["unknown_s"], counts["stage_s"]["engine"]) > 0
+    assert counts["database_bytes"] > 0
+    assert sum(counts["events"].values()) == counts["latest_seq"] == counts["journal_events"]
+
+    report = status(rig.address)
+    fields = msgspec.to_builtins(report)
+    del fields["counts"]
+    old_report, _ = wire.parse_reply([json.dumps(fields).encode()])
+    replies = iter([report, old_report])
+    monkeypatch.setattr("streamspk.service.subscriber.status", lambda _: next(replies))
+    assert cli(*command).stdout == cli(*command).stdout

@@ -3,20 +3,37 @@
 import threading
 import time
 from collections import deque
+from typing import NamedTuple
 
 from streamspk.arrays import Samples
-from streamspk.service.client.feeds import BULK_PIECE_SAMPLES, Exhausted, Hole
+from streamspk.service.client.feeds import BULK_PIECE_SAMPLES, Exhausted
+from streamspk.service.protocol.hole import Hole
 from streamspk.units import RATE, to_samples
 
 _MIN_HOLE_SAMPLES = RATE // 100
-# longer than any HLS segment takes to come
 _LATE_S = 2.0
-_CATCH_UP_S = 30.0
+_CATCH_UP_S = 30.0  # longer than any HLS segment takes to come
 _CLOCK_DRIFT = 1e-3  # far more than any sound card's
 
 
+class _HeldAudio(NamedTuple):
+    """Samples or a hole, between two positions."""
+
+    start: int
+    end: int
+    put_at: float  # monotonic time
+    item: Samples | Hole
+
+
+class _Lateness(NamedTuple):
+    """The source has been at least `min_s` behind the clock, ever since the Unix time `since`."""
+
+    since: float
+    min_s: float
+
+
 class Backlog:
-    """Audio that cannot be read again, put here by another thread and held until the daemon has stored it.
+    """A `Feed` that one thread fills, and that holds the audio until the daemon has stored it.
 
     A live source loses what has been held for `limit_s`. Any other is made to wait.
     """
@@ -28,23 +45,22 @@ class Backlog:
         self.on_air: float | None = None
         self.stopped = threading.Event()
         self._limit_s = limit_s
-        # A source in real time is dropped from before it can fill this; one that runs faster is slowed by it.
+        # A source in real time loses audio before it can fill this. A faster one is slowed by it.
         self._capacity = to_samples(1.5 * limit_s + 30)
-        self._held: deque[tuple[int, int, float, Samples | Hole]] = (
-            deque()
-        )  # start, end, when put, what
-        self._held_samples = self._end = 0
+        self._held: deque[_HeldAudio] = deque()
+        self._held_samples = 0
+        self._end = 0
         self._broken_by: str | None = None
-        self._late: tuple[float, float] | None = None  # since when, and by how much at least
+        self._late: _Lateness | None = None
         self._error: Exception | None = None
         self._changed = threading.Condition()
 
     def put(self, samples: Samples) -> None:
+        """Adds audio, after a hole for whatever was lost since the last."""
         if self._broken_by and self.on_air is not None:
             # Only the clock can tell how much was lost.
-            self.lose(
-                to_samples(time.time() - self.on_air) - self._end - len(samples), self._broken_by
-            )
+            due = to_samples(time.time() - self.on_air)
+            self.lose(due - self._end - len(samples), self._broken_by)
         self._broken_by = None
         self._notice_lateness(len(samples))
         for start in range(0, len(samples), BULK_PIECE_SAMPLES):
@@ -52,16 +68,17 @@ class Backlog:
             self._append(len(piece), piece)
 
     def _notice_lateness(self, coming: int) -> None:
-        """A live source that has dropped audio without saying so never catches up with the clock."""
+        """Adds a hole if a live source stays behind the clock: it has dropped audio unsaid."""
         now = time.time()
         late_s = 0 if self.on_air is None else now - self.on_air - (self._end + coming) / RATE
         since, min_s = self._late or (now, late_s)
-        self._late = (since, min(min_s, late_s)) if late_s > _LATE_S else None
+        self._late = _Lateness(since, min(min_s, late_s)) if late_s > _LATE_S else None
         if self._late and now - since > _CATCH_UP_S:
-            self.lose(to_samples(self._late[1]), "fell_behind")
+            self.lose(to_samples(self._late.min_s), "fell_behind")
             self._late = None
 
     def lose(self, samples: int, reason: str) -> None:
+        """Adds a hole of known length."""
         samples = max(samples, _MIN_HOLE_SAMPLES)
         self._broken_by = None
         self._append(samples, Hole(self._end + samples, reason))
@@ -71,6 +88,7 @@ class Backlog:
         self._broken_by = self._broken_by or reason
 
     def stop(self, error: Exception | None = None) -> None:
+        """Ends the feed. `take` raises the error once what is held has been taken."""
         with self._changed:
             if not self.stopped.is_set():
                 self._error = error
@@ -78,40 +96,48 @@ class Backlog:
             self._changed.notify_all()
 
     def _append(self, length: int, item: Samples | Hole) -> None:
+        """Holds the item, as soon as there is room."""
         with self._changed:
             while not self.stopped.is_set():
-                while (
-                    self.live and self._held and self._held[0][2] < time.monotonic() - self._limit_s
-                ):
-                    self._drop_oldest()
+                if self.live:
+                    self._drop_older_than(time.monotonic() - self._limit_s)
                 if self._held_samples < self._capacity:
                     break
                 self._changed.wait(0.2)
             else:
                 return
             start = self._end
-            self._end = self._end + length
-            self._held.append((start, self._end, time.monotonic(), item))
+            self._end += length
+            self._held.append(_HeldAudio(start, self._end, time.monotonic(), item))
             if not isinstance(item, Hole):
                 self._held_samples += length
                 self._set_clock(length)
             self._changed.notify_all()
 
     def _set_clock(self, length: int) -> None:
-        """Audio was on air no later than it reached us. The earliest such bound has the least jitter."""
+        """Estimates `on_air`.
+
+        Audio was on air no later than it reached us. The earliest such bound has the least jitter.
+        """
         if self.live:
             latest = time.time() - self._end / RATE
             self.on_air = min(latest, (self.on_air or latest) + _CLOCK_DRIFT * length / RATE)
 
+    def _drop_older_than(self, moment: float) -> None:
+        while self._held and self._held[0].put_at < moment:
+            self._drop_oldest()
+
     def _drop_oldest(self) -> None:
-        start, end, _, item = self._held.popleft()
-        self._held_samples -= 0 if isinstance(item, Hole) else end - start
+        oldest = self._held.popleft()
+        if not isinstance(oldest.item, Hole):
+            self._held_samples -= oldest.end - oldest.start
 
     def take(self, position: int, timeout_s: float) -> Samples | Hole | None:
+        def has_answer() -> bool:
+            return position < self._end or self.stopped.is_set()
+
         with self._changed:
-            if not self._changed.wait_for(
-                lambda: position < self._end or self.stopped.is_set(), timeout_s
-            ):
+            if not self._changed.wait_for(has_answer, timeout_s):
                 return None
             if position >= self._end:
                 raise self._error or Exhausted
@@ -124,6 +150,6 @@ class Backlog:
 
     def release(self, position: int) -> None:
         with self._changed:
-            while self._held and self._held[0][1] <= position:
+            while self._held and self._held[0].end <= position:
                 self._drop_oldest()
             self._changed.notify_all()

@@ -1,4 +1,4 @@
-"""The producer's side of the protocol: sends a feed under credit, and takes it up again after a restart."""
+"""The producer's side of the protocol: sends a feed under credit, also across restarts."""
 
 import logging
 import math
@@ -6,11 +6,13 @@ import secrets
 import threading
 import time
 
+from streamspk.arrays import Samples
 from streamspk.errors import StreamspkError
-from streamspk.service.client.feeds import Exhausted, Feed, Hole, wait_for_audio
+from streamspk.service.client.feeds import Exhausted, Feed, wait_for_audio
 from streamspk.service.client.link import POLL_S, Link, LinkLost
 from streamspk.service.protocol import wire
 from streamspk.service.protocol.addresses import Address
+from streamspk.service.protocol.hole import Hole
 from streamspk.units import RATE
 
 log = logging.getLogger(__name__)
@@ -20,7 +22,7 @@ _STOP_PATIENCE_S = 10.0
 
 
 class Delivery:
-    """One feed on its way. `stop` ends it early, with what has been read stored."""
+    """Sends one feed to the daemon. `stop` ends it early, with what has been read stored."""
 
     def __init__(
         self, address: Address, stream: str, source: str, feed: Feed, stop: threading.Event
@@ -30,7 +32,8 @@ class Delivery:
         self._feed = feed
         self._stop = stop
         self._source = source.encode(errors="replace").decode()[-wire.MAX_SOURCE_CHARACTERS :]
-        self._endless = feed.live and not feed.repeatable
+        is_endless = feed.live and not feed.repeatable
+        self._patience_s = math.inf if is_endless else address.wait_s
         self._token = secrets.token_hex(16)
         self._origin = 0  # where in the feed the run begins
         self._failure: Exception | None = None
@@ -59,41 +62,51 @@ class Delivery:
         if not self._stop.is_set():
             log.warning("%s; waiting for it to return", lost)
         try:
-            return Link(
-                self._address, math.inf if self._endless else self._address.wait_s, self._stop
-            )
+            return Link(self._address, self._patience_s, self._stop)
         except LinkLost:
             raise StreamspkError(
                 f"{lost}, so the end of the stream {self._stream} is not stored"
             ) from None
 
     def _begin_again(self, closed: wire.Closed) -> None:
-        ended = f"the daemon ended the stream {self._stream} at {closed.samples / RATE:.1f} s ({closed.reason})"
+        """Goes on in a new run, after the daemon has ended the old one unasked."""
+        at_s = closed.samples / RATE
+        ended = f"the daemon ended the stream {self._stream} at {at_s:.1f} s ({closed.reason})"
         if self._feed.repeatable:
             raise StreamspkError(f"{ended}; send it again")
         log.warning("%s; going on in a new run", ended)
         self._token = secrets.token_hex(16)
-        self._origin = self._origin + closed.samples
+        self._origin += closed.samples
         wait_for_audio(self._feed, self._origin, self._stop)
 
-    def _send_run(self, link: Link) -> wire.Closed:
+    def _open(self, link: Link) -> wire.Opened | wire.Closed:
+        """Opens the run or takes it up again. `Closed` if it has ended meanwhile."""
         feed = self._feed
-        stream = self._stream
-        link.send(wire.Open(stream, self._source, "f32le", self._token, feed.live, feed.repeatable))
+        link.send(
+            wire.Open(self._stream, self._source, "f32le", self._token, feed.live, feed.repeatable)
+        )
         asked = time.monotonic()
         while (answer := link.receive(POLL_S)) is None:
             self._check_patience(time.monotonic() - asked)
-        opened = answer[0]
+        reply, _ = answer
+        assert isinstance(reply, wire.Opened | wire.Closed)
+        return reply
+
+    def _send_run(self, link: Link) -> wire.Closed:
+        """Sends over one connection, until the daemon says that the run has ended."""
+        feed = self._feed
+        stream = self._stream
+        opened = self._open(link)
         if isinstance(opened, wire.Closed):
             return opened
-        assert isinstance(opened, wire.Opened)
         position = opened.position
         credit = opened.credit
-        closing = blocked = False
+        closing = False
+        blocked = False  # nothing can be sent until the daemon replies
         sent = answered = time.monotonic()
         while True:
             while answer := link.receive(POLL_S if blocked else 0):
-                reply = answer[0]
+                reply, _ = answer
                 blocked = closing
                 answered = time.monotonic()
                 if isinstance(reply, wire.Closed):
@@ -119,27 +132,27 @@ class Delivery:
                 if not (feed.live or feed.repeatable) or time.monotonic() - sent < _PING_S:
                     continue
                 link.send(wire.Ping(stream))
-            # A gap waits for credit too, so that a long hold-up gives one and not thousands.
-            elif (
-                blocked := position
-                + (wire.MAX_MESSAGE_SAMPLES if isinstance(item, Hole) else len(item))
-                > credit
-            ):
+            elif position + _credit_needed(item) > credit:
+                blocked = True
                 continue
-            elif isinstance(item, Hole):
-                position = item.end - self._origin
-                link.send(wire.GapNotice(stream, position, item.reason))
             else:
-                captured = (
-                    None if feed.on_air is None else feed.on_air + (self._origin + position) / RATE
-                )
-                link.send(
-                    wire.Audio(stream, position, captured), item.astype("<f4", copy=False).tobytes()
-                )
-                position += len(item)
+                position = self._send_item(link, position, item)
             sent = time.monotonic()
 
+    def _send_item(self, link: Link, position: int, item: Samples | Hole) -> int:
+        """Sends audio or a gap, and returns the next position."""
+        if isinstance(item, Hole):
+            end = item.end - self._origin
+            link.send(wire.GapNotice(self._stream, end, item.reason))
+            return end
+        on_air = self._feed.on_air
+        captured = None if on_air is None else on_air + (self._origin + position) / RATE
+        payload = item.astype("<f4", copy=False).tobytes()
+        link.send(wire.Audio(self._stream, position, captured), payload)
+        return position + len(item)
+
     def _reason_of(self, end: Exception) -> str:
+        """The `reason` to close with. Keeps the failure, if any, for `run` to raise."""
         if not isinstance(end, Exhausted):
             self._failure = end
             return "failed"
@@ -152,15 +165,15 @@ class Delivery:
         return "stopped"
 
     def _check_patience(self, waited_s: float) -> None:
-        """The daemon is there, and takes nothing: it is starting, or its disk is full."""
-        limit_s = (
-            _STOP_PATIENCE_S
-            if self._stop.is_set()
-            else math.inf
-            if self._endless
-            else self._address.wait_s
-        )
+        """Raises if the daemon has taken nothing for too long, as when its disk is full."""
+        limit_s = _STOP_PATIENCE_S if self._stop.is_set() else self._patience_s
         if waited_s > limit_s:
             raise StreamspkError(
-                f"the daemon has stored nothing of {self._stream} for {waited_s:.0f} s; see `streamspk status`"
+                f"the daemon has stored nothing of {self._stream} for {waited_s:.0f} s;"
+                " see `streamspk status`"
             )
+
+
+def _credit_needed(item: Samples | Hole) -> int:
+    """In samples. A gap waits for credit too, so that a long hold-up gives one, not thousands."""
+    return wire.MAX_MESSAGE_SAMPLES if isinstance(item, Hole) else len(item)

@@ -1,27 +1,19 @@
-"""What a sender draws its audio from. After a restart the daemon names a position, and a feed goes back to it."""
+"""Feeds: what a producer draws its audio from."""
 
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from streamspk.arrays import Samples
+from streamspk.service.protocol.hole import Hole
 from streamspk.units import RATE, to_samples
 
 LIVE_PIECE_S = 0.16  # half a block of the engine
 BULK_PIECE_SAMPLES = 4 * RATE
-
-
-@dataclass(frozen=True, slots=True)
-class Hole:
-    """The audio up to `end` is lost."""
-
-    end: int
-    reason: str
 
 
 class Exhausted(Exception):
@@ -29,12 +21,17 @@ class Exhausted(Exception):
 
 
 class Feed(Protocol):
+    """Audio by position, so that after a restart the daemon can name where to go on."""
+
     live: bool
     repeatable: bool
     on_air: float | None  # the Unix time of position 0
 
     def take(self, position: int, timeout_s: float) -> Samples | Hole | None:
-        """What begins at `position`, or None if it has not come yet. At the end, `Exhausted` or the source's error."""
+        """What begins at `position`, or None if it has not come yet.
+
+        At the end it raises `Exhausted`, or the source's error.
+        """
 
     def release(self, position: int) -> None:
         """The daemon has stored all that is before `position`."""
@@ -44,7 +41,7 @@ class Feed(Protocol):
 
 
 class Rereadable:
-    """A file. Nothing is held: to go back, it is read again from its start."""
+    """The feed of a file. Nothing is held: to go back, it is read again from its start."""
 
     repeatable = True
 
@@ -73,7 +70,7 @@ class Rereadable:
         while position >= self._start + len(self._chunk):
             if (chunk := next(self._chunks, None)) is None:
                 raise Exhausted
-            self._start = self._start + len(self._chunk)
+            self._start += len(self._chunk)
             self._chunk = chunk
             if time.monotonic() > deadline:
                 return None

@@ -1,4 +1,4 @@
-"""Live sources that come and go: a broadcast's URL, and a sound card. What is missed becomes a gap."""
+"""Follows a broadcast's URL or a sound card through outages. What is missed becomes a gap."""
 
 from __future__ import annotations
 
@@ -23,9 +23,8 @@ Source = TypeVar("Source")
 
 _FIRST_RETRY_S = 0.25
 _SLOWEST_RETRY_S = 5.0
-_PLAYLIST_SLACK_S = (
-    120.0  # a timestamp further than this from the clock's guess means the encoder began anew
-)
+# A timestamp further than this from the clock's guess means that the encoder began anew.
+_PLAYLIST_SLACK_S = 120.0
 _JOIN_SAMPLES = RATE // 10  # a smaller jump is the codec's own delay
 
 
@@ -56,21 +55,21 @@ def follow_url(backlog: Backlog, url: str | Path, media: Media, channel: int | N
                 raise StreamspkError(f"{shown(url)}: {error}") from error
             cause = str(error)
         lost_at = time.monotonic()
-        if (reopened := _reopen(backlog, shown(url), cause, lambda: Media(url))) is None:
+        reopened = _reopen(backlog, shown(url), cause, lambda: Media(url))
+        if reopened is None:
             return
         media = reopened
         if may_finish and not is_broadcast(media):
             media.__exit__()
             return
-        repeated = _join(
-            backlog, playlist_s, media.playlist_s, time.monotonic() - lost_at, repeated
-        )
+        away_s = time.monotonic() - lost_at
+        repeated = _join(backlog, playlist_s, media.playlist_s, away_s, repeated)
 
 
 def _join(
     backlog: Backlog, left_s: float | None, found_s: float | None, away_s: float, repeated: int
 ) -> int:
-    """Records what was missed between two connections. Returns how many samples the new one repeats."""
+    """Records what was missed between two connections. Returns how many samples are repeated."""
     if left_s is None or found_s is None or abs(found_s - left_s - away_s) > _PLAYLIST_SLACK_S:
         backlog.interrupt("source_lost")
         return 0
@@ -108,7 +107,7 @@ def follow_device(backlog: Backlog, device: Device, channel: int | None) -> None
 def _reopen(
     backlog: Backlog, name: str, cause: str, open_source: Callable[[], Source]
 ) -> Source | None:
-    """None if the backlog is stopped first."""
+    """Opens the source again, with growing pauses. None if the backlog is stopped first."""
     log.warning("%s: %s; trying again", name, cause)
     pause_s = _FIRST_RETRY_S
     while not backlog.stopped.wait(pause_s):

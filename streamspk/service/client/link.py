@@ -1,4 +1,4 @@
-"""A client's connection to the daemon. It does not outlive a disconnection, so nothing stale is ever sent or read."""
+"""A client's connection to the daemon."""
 
 import logging
 import os
@@ -25,6 +25,8 @@ class LinkLost(StreamspkError):
 
 
 class Link:
+    """One connection. It does not outlive a disconnection, so nothing stale is sent or read."""
+
     def __init__(
         self, address: Address, wait_s: float | None = None, stop: threading.Event | None = None
     ) -> None:
@@ -46,6 +48,7 @@ class Link:
             raise
 
     def _connect(self, deadline: float, stop: threading.Event) -> None:
+        """Returns after the handshake, or raises with the likeliest cause."""
         address = self._address
         socket = self._socket
         socket.linger = 0
@@ -83,13 +86,16 @@ class Link:
     def _why_absent(self, answered: bool) -> str:
         address = self._address
         if answered:
-            return f"no handshake with the daemon {address}: check the port, client.daemon_key and client.secret_key"
-        if (
-            address.state
-            and os.access(address.state, os.F_OK)
-            and not os.access(address.state, os.R_OK | os.X_OK)
-        ):
-            return f"no permission to reach the daemon {address}: join the group that owns that directory"
+            return (
+                f"no handshake with the daemon {address}:"
+                " check the port, client.daemon_key and client.secret_key"
+            )
+        state = address.state
+        if state and os.access(state, os.F_OK) and not os.access(state, os.R_OK | os.X_OK):
+            return (
+                f"no permission to reach the daemon {address}:"
+                " join the group that owns that directory"
+            )
         return f"no daemon is running {address}; start one with `streamspk serve`"
 
     def __enter__(self) -> Self:
@@ -106,7 +112,11 @@ class Link:
         self._socket.close(0)
 
     def send(self, request: wire.Request, payload: bytes | None = None) -> None:
-        self._socket.send_multipart(wire.frames_of(request, payload))
+        """Never blocks. A socket whose key was refused on reconnecting would, for ever."""
+        try:
+            self._socket.send_multipart(wire.frames_of(request, payload), zmq.NOBLOCK)
+        except zmq.Again:
+            raise LinkLost(f"lost the daemon {self._address}") from None
 
     def receive(self, timeout_s: float) -> tuple[wire.Reply, bytes] | None:
         """The next reply and its payload, if one comes in time. An error reply is raised."""
@@ -123,7 +133,7 @@ class Link:
         return None
 
     def ask(self, request: wire.Request) -> tuple[wire.Reply, bytes]:
-        """Waits for the reply, also while the daemon loads its model."""
+        """Sends a request and waits for its reply, also while the daemon loads its model."""
         self.send(request)
         began = time.monotonic()
         told = False

@@ -9,17 +9,17 @@ from streamspk.arrays import Samples
 from streamspk.errors import StreamspkError
 from streamspk.service.protocol.wire import MAX_AMPLITUDE
 
-Pcm: TypeAlias = (
-    NDArray[np.floating[Any]] | NDArray[np.int16]
-)  # mono; floats are nominally in [-1, 1]
+# Mono. Floats are nominally in [-1, 1].
+Pcm: TypeAlias = NDArray[np.floating[Any]] | NDArray[np.int16]
 
 
 def checked_samples(audio: Pcm) -> Samples:
-    """A copy, since the caller may use its buffer again."""
+    """The audio as checked float32. It is a copy, since the caller may use its buffer again."""
     array = np.asarray(audio)
     if array.ndim != 1 or not (array.dtype.kind == "f" or array.dtype == np.int16):
         raise StreamspkError(
-            f"samples must be one channel of floats or int16, not {array.dtype} of shape {array.shape}"
+            "samples must be one channel of floats or int16,"
+            f" not {array.dtype} of shape {array.shape}"
         )
     samples = array.astype(np.float32) if array.dtype.kind == "f" else array * np.float32(1 / 32768)
     # The energy is the quicker test, and settles all but absurdly loud audio.

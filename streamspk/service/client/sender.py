@@ -28,17 +28,17 @@ def send(
     channel: int | None = None,
     stop: threading.Event | None = None,
 ) -> wire.Closed:
-    """Returns once the last event is stored. Samples are 16 kHz mono; "-" is standard input.
+    """Sends a source, until its last event is stored. Samples are 16 kHz mono; "-" is stdin.
 
-    `realtime` paces the audio as if it were played. A `live` source is stamped with the time, and is never made to
-    wait; a live URL is followed for ever. By default only a URL with no stated length is live.
+    `realtime` paces the audio as if it were played. A `live` source is stamped with the time, and
+    is never made to wait; a live URL is followed for ever. By default only a URL with no stated
+    length is live.
     """
     check_stream_name(stream)
     stop = stop or threading.Event()
     if not isinstance(source, str | Path):
-        return _send_once(
-            address, stream, "samples", map(checked_samples, source), realtime, bool(live), stop
-        )
+        checked = map(checked_samples, source)
+        return _send_once(address, stream, "samples", checked, realtime, bool(live), stop)
     name = shown(source)
     is_file = not is_url(source) and source != "-" and Path(source).is_file()
     if is_url(source) or (is_file and not live):
@@ -50,9 +50,8 @@ def send(
         with media:
             aired = media.aired
         feed = Rereadable(lambda: read_chunks(source, channel), realtime, aired)
-        return Delivery(
-            address, stream, str(Path(source).absolute()) if is_file else name, feed, stop
-        ).run(Link(address))
+        described = str(Path(source).absolute()) if is_file else name
+        return Delivery(address, stream, described, feed, stop).run(Link(address))
     chunks = read_chunks(source, channel, LIVE_PIECE_S if live else 2 * LIVE_PIECE_S)
     return _send_once(address, stream, name, chunks, realtime, bool(live), stop)
 
@@ -86,6 +85,8 @@ def _send_once(
     live: bool,
     stop: threading.Event,
 ) -> wire.Closed:
+    """Sends chunks that cannot be read a second time."""
+
     def fill(backlog: Backlog) -> None:
         for piece in paced(chunks) if realtime else chunks:
             backlog.put(piece)
@@ -103,6 +104,7 @@ def _send_backlog(
     stop: threading.Event,
     fill: Callable[[Backlog], None],
 ) -> wire.Closed:
+    """Sends what `fill`, in a thread of its own, puts into a backlog."""
     backlog = Backlog(address.buffer_s, live)
 
     def run() -> None:

@@ -5,6 +5,7 @@ import ipaddress
 import os
 import stat
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from streamspk.config import Client, Config, state_directory
@@ -32,7 +33,7 @@ class Address:
 
 
 def socket_directory(state: Path) -> Path:
-    """The state directory itself, unless a socket's path would be too long there."""
+    """Where the ipc sockets lie: in the state, unless their paths would be too long there."""
     state = state.resolve()
     if len(os.fsencode(state / REQUESTS_SOCKET)) <= _MAX_SOCKET_PATH_BYTES:
         return state
@@ -41,33 +42,30 @@ def socket_directory(state: Path) -> Path:
 
 
 def check_socket_directory(state: Path) -> None:
-    """Anyone can make a folder in /tmp, and must not get our audio that way."""
+    """Raises if the sockets' folder in /tmp is not private: anyone could have made it."""
     folder = socket_directory(state)
     if folder == state.resolve() or not os.path.lexists(folder):
         return
     found = folder.lstat()
     owners = {os.geteuid(), state.stat().st_uid} if state.exists() else {os.geteuid()}
-    if (
-        not stat.S_ISDIR(found.st_mode)
-        or found.st_uid not in owners
-        or found.st_mode & stat.S_IRWXO
-    ):
+    is_private = found.st_uid in owners and not found.st_mode & stat.S_IRWXO
+    if not (stat.S_ISDIR(found.st_mode) and is_private):
         raise StreamspkError(
             f"{folder} should hold the sockets of {state}, but is not private to its owner"
         )
 
 
 def host_and_port(text: str, setting: str) -> tuple[str, int]:
+    """Splits HOST:PORT. An error names the `setting`."""
     host, colon, port = text.strip().removeprefix("tcp://").rpartition(":")
-    if (
-        not (host and colon and port.isascii() and port.isdigit() and int(port) < 2**16)
-        or "/" in host
-    ):
+    is_port = port.isascii() and port.isdigit() and int(port) < 2**16
+    if not (host and colon and is_port) or "/" in host:
         raise StreamspkError(f"{setting}: expected HOST:PORT, such as 127.0.0.1:5570, not {text!r}")
     return host.strip("[]"), int(port)
 
 
 def netloc(host: str, port: int) -> str:
+    """HOST:PORT, with an IPv6 host in brackets."""
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
@@ -83,29 +81,25 @@ def tcp_endpoint(text: str, setting: str) -> tuple[str, bool]:
 
 
 def find_daemon(state: Path | None, config: Config, connect: str | None = None) -> Address:
-    """`connect`, else the socket of a `state` that is named, else `client.connect`, else the usual state's socket."""
+    """The daemon that a client is to use.
+
+    The first of: `connect`, the socket of a named `state`, `client.connect`, the usual state's.
+    """
     client = config.client
-    limits = {"buffer_s": client.buffer_s, "wait_s": client.wait_s}
+    address = partial(Address, buffer_s=client.buffer_s, wait_s=client.wait_s)
     chosen = connect or (None if state else client.connect)
     if chosen is None:
         state = state_directory(state, config)
         check_socket_directory(state)
-        return Address(
-            f"ipc://{socket_directory(state) / REQUESTS_SOCKET}", state, None, None, **limits
-        )
+        return address(f"ipc://{socket_directory(state) / REQUESTS_SOCKET}", state)
     if chosen.startswith("ipc://"):
-        return Address(chosen, None, None, None, **limits)
+        return address(chosen)
     endpoint, loopback = tcp_endpoint(chosen, "--connect" if connect else "client.connect")
     if client.daemon_key and client.secret_key:
-        return Address(
-            endpoint,
-            None,
-            read_public_key(client.daemon_key),
-            read_key_pair(client.secret_key),
-            **limits,
-        )
+        daemon_key = read_public_key(client.daemon_key)
+        return address(endpoint, daemon_key=daemon_key, own_keys=read_key_pair(client.secret_key))
     if not loopback or client.daemon_key or client.secret_key:
         raise StreamspkError(
             f"to reach {endpoint}, set both client.daemon_key and client.secret_key"
         )
-    return Address(endpoint, None, None, None, **limits)
+    return address(endpoint)

@@ -34,7 +34,8 @@ def make_keys(stem: Path) -> tuple[Path, Path]:
 
 
 def read_public_key(file: Path) -> bytes:
-    return _read(file)[0]
+    public, _ = _read(file)
+    return public
 
 
 def read_key_pair(file: Path) -> KeyPair:
@@ -45,6 +46,7 @@ def read_key_pair(file: Path) -> KeyPair:
 
 
 def _read(file: Path) -> tuple[bytes, bytes | None]:
+    """A certificate's public key, and its secret key if it has one."""
     from zmq.auth.certs import load_certificate
     from zmq.utils import z85
 

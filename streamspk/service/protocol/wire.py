@@ -1,6 +1,7 @@
-"""The messages between the daemon and its clients, and their limits. docs/protocol.md specifies them.
+"""The messages between the daemon and its clients, and their limits. See docs/protocol.md.
 
-A message is a JSON header and at most one more frame. Positions are samples from the run's start, gaps included.
+A message is a JSON header and at most one more frame. Positions are samples from the run's start,
+gaps included.
 """
 
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ import msgspec
 from msgspec import Meta
 
 from streamspk.events import StreamName
+from streamspk.service.protocol.counts import StatusCounts
 from streamspk.units import RATE
 
 MAX_HEADER_BYTES = 4096
@@ -17,9 +19,8 @@ MAX_MESSAGE_SAMPLES = 8 * RATE
 MAX_FRAME_BYTES = 2 << 20  # past this, ZeroMQ drops the connection before it has read the frame
 MAX_SOURCE_CHARACTERS = 500
 WINDOW_SAMPLES = 16 * RATE  # how far a producer may run ahead of the engine
-MAX_AMPLITUDE = (
-    1e6  # leaves room for floats on the 16-bit scale, and cannot overflow a power spectrum
-)
+# Leaves room for floats on the 16-bit scale, and cannot overflow a power spectrum.
+MAX_AMPLITUDE = 1e6
 SAMPLE_TYPES = {"f32le": "<f4", "s16le": "<i2"}
 
 Position: TypeAlias = Annotated[int, Meta(ge=0, le=2**48)]
@@ -40,7 +41,7 @@ CODES: tuple[Code, ...] = get_args(Code)
 class _Request(
     msgspec.Struct, frozen=True, tag_field="type", tag=str.lower, forbid_unknown_fields=True
 ):
-    pass
+    """From a client. Its `type` is the class's name in lower case."""
 
 
 class Open(_Request, frozen=True):
@@ -56,7 +57,7 @@ class Open(_Request, frozen=True):
 
 
 class Audio(_Request, frozen=True):
-    """Followed by a frame of samples. `captured` is the Unix time at which the first was on air."""
+    """Announces a frame of samples. `captured` is the Unix time at which the first was on air."""
 
     stream: StreamName
     position: Position
@@ -64,6 +65,8 @@ class Audio(_Request, frozen=True):
 
 
 class GapNotice(_Request, frozen=True, tag="gap"):
+    """The audio up to `end` is lost."""
+
     stream: StreamName
     end: Position
     reason: Reason
@@ -76,6 +79,8 @@ class Ping(_Request, frozen=True):
 
 
 class Close(_Request, frozen=True):
+    """Ends the run."""
+
     stream: StreamName
     reason: Reason = "finished"
 
@@ -88,15 +93,15 @@ class Read(_Request, frozen=True):
 
 
 class Status(_Request, frozen=True):
-    pass
+    """Asks for a `StatusReport`."""
 
 
 class _Reply(msgspec.Struct, frozen=True, tag_field="type", tag=str.lower):
-    pass
+    """From the daemon. Unknown fields are ignored, so a newer daemon may add some."""
 
 
 class Opened(_Reply, frozen=True):
-    """Send from `position`, and up to `credit`."""
+    """The run is open: send from `position`, and up to `credit`."""
 
     stream: str
     run: str
@@ -123,7 +128,7 @@ class Closed(_Reply, frozen=True):
 
 
 class Events(_Reply, frozen=True):
-    """Followed by a frame of JSON lines: the events from `first_seq` up to, but without, `next_seq`."""
+    """Announces a frame of JSON lines: the events from `first_seq` to just before `next_seq`."""
 
     first_seq: int
     next_seq: int
@@ -131,6 +136,8 @@ class Events(_Reply, frozen=True):
 
 
 class StreamReport(msgspec.Struct, frozen=True):
+    """One stream in a `StatusReport`."""
+
     stream: str
     state: Literal["live", "file", "absent"]
     audio_s: float
@@ -139,7 +146,7 @@ class StreamReport(msgspec.Struct, frozen=True):
 
 
 class StatusReport(_Reply, frozen=True, tag="report"):
-    """`totals` holds the Prometheus series, by name and labels."""
+    """The daemon's condition. `totals` holds every Prometheus series, by name and labels."""
 
     release: str
     recogniser: str
@@ -150,9 +157,16 @@ class StatusReport(_Reply, frozen=True, tag="report"):
     uptime_s: float
     streams: tuple[StreamReport, ...]
     totals: dict[str, float]
+    counts: StatusCounts | None = None
+
+    def counted(self) -> StatusCounts:
+        """`counts`, also from a daemon of release 0.1, which sends only `totals`."""
+        return self.counts or StatusCounts.from_totals(self.totals, CODES)
 
 
 class Error(_Reply, frozen=True):
+    """A request was refused."""
+
     code: Code
     message: str
     stream: str | None = None
@@ -174,12 +188,13 @@ class Refused(Exception):
 
 
 def frames_of(message: Request | Reply, payload: bytes | None = None) -> list[bytes]:
+    """The message as ZeroMQ frames."""
     header = msgspec.json.encode(message)
     return [header] if payload is None else [header, payload]
 
 
 def parse_request(frames: Sequence[bytes]) -> tuple[Request, bytes]:
-    """Any frames at all give a request and its payload, or `Refused`."""
+    """The request and its payload. Any other frames at all raise `Refused`."""
     header = frames[0] if frames else b""
     if len(header) > MAX_HEADER_BYTES:
         raise Refused(
@@ -196,4 +211,5 @@ def parse_request(frames: Sequence[bytes]) -> tuple[Request, bytes]:
 
 
 def parse_reply(frames: Sequence[bytes]) -> tuple[Reply, bytes]:
+    """The reply and its payload, which may be empty."""
     return _REPLIES.decode(frames[0]), frames[1] if len(frames) > 1 else b""

@@ -13,6 +13,8 @@ _UNSURE_MEMBERSHIP = 0.5
 
 
 class UnfinishedTurn(msgspec.Struct):
+    """A turn that has begun, as it was last attributed."""
+
     start: int
     voice: int | None = None
     naming: Naming = _UNATTRIBUTED  # by id, with blank names
@@ -27,6 +29,8 @@ class Origin(msgspec.Struct, frozen=True):
 
 
 class Checkpoint(msgspec.Struct):
+    """A run's progress, in samples. It is stored as JSON, so the fields' names must stay."""
+
     stream: str
     run: str
     live: bool
@@ -48,6 +52,7 @@ class Checkpoint(msgspec.Struct):
         return max(self.heard - _UNDECIDED_SAMPLES, self.decided, self.origin.start)
 
     def follow(self, decision: Decision) -> None:
+        """Records a decision of the engine."""
         self.decided = decision.at
         self.last_turn = max(self.last_turn, decision.turn)
         if isinstance(decision, TurnStart):
@@ -56,9 +61,8 @@ class Checkpoint(msgspec.Struct):
         self.last_voice = max(self.last_voice, decision.voice)
         if isinstance(decision, OpenTurn):
             naming = decision.naming
-            blank = dict.fromkeys(
-                (naming.speaker_id or 0, *(c.speaker_id for c in naming.candidates)), ""
-            )
+            mentioned = [naming.speaker_id or 0, *(c.speaker_id for c in naming.candidates)]
+            blank = dict.fromkeys(mentioned, "")
             self.open_turns[decision.turn] = UnfinishedTurn(
                 decision.start, decision.voice, renamed(naming, blank)
             )
@@ -68,15 +72,15 @@ class Checkpoint(msgspec.Struct):
             }
 
     def cut(self, at: int) -> list[FinalTurn]:
-        """Closes the open turns as they were last attributed, and has a new engine's numbers follow theirs."""
+        """Closes the open turns as they were last attributed. A new engine goes on from `at`."""
         closed = []
         ends = [*(turn.start for turn in self.open_turns.values()), at][1:]
         for (number, turn), end in zip(self.open_turns.items(), ends, strict=True):
             if turn.voice is None:
-                turn.voice = self.last_voice = self.last_voice + 1
-            membership = (
-                _UNSURE_MEMBERSHIP if turn.naming.speaker_id is None else turn.naming.confidence
-            )
+                self.last_voice += 1
+                turn.voice = self.last_voice
+            is_named = turn.naming.speaker_id is not None
+            membership = turn.naming.confidence if is_named else _UNSURE_MEMBERSHIP
             closed.append(
                 FinalTurn(at, number, turn.start, end, turn.voice, membership, turn.naming)
             )

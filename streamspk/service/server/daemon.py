@@ -12,129 +12,129 @@ from streamspk import events
 from streamspk.config import Config
 from streamspk.errors import StreamspkError
 from streamspk.service.protocol import wire
+from streamspk.service.protocol.counts import StatusCounts
 from streamspk.service.server import systemd
+from streamspk.service.server.commit_scheduler import LOCK_PATIENCE_S, CommitScheduler
 from streamspk.service.server.event_writer import EventWriter
-from streamspk.service.server.health import Vitals
+from streamspk.service.server.health import HealthMonitor
 from streamspk.service.server.metrics import Metrics
-from streamspk.service.server.replay import Readers
+from streamspk.service.server.reloader import PipelineReloader
+from streamspk.service.server.replay import PendingReads
 from streamspk.service.server.sessions import SessionManager
 from streamspk.service.server.sockets import Sockets
-from streamspk.service.server.watcher import Watcher
 from streamspk.state.directory import State
 from streamspk.store.database import is_busy, set_lock_wait
 
 log = logging.getLogger(__name__)
 
 _RECEIVE_S = 0.03  # the longest that one round reads messages
-_COMMIT_S = 0.05  # events wait this long for company: a commit costs a flush of the disk
-_SLOW_DISK_COMMIT_S = 0.2
-_GATHER_S_PER_STREAM = 1e-4
+_MAX_WAIT_S = 0.25
 _TICK_S = 1.0
 _LOCK_WAIT_S = 0.2
-_LOCK_PATIENCE_S = 10.0
 _LOG_REFUSALS_S = 10.0
 
 
 class Daemon:
+    """The loop and its parts. The caller runs `step` over and over, and then `stop`."""
+
     def __init__(self, state: State, sockets: Sockets, metrics: Metrics, config: Config) -> None:
         self._state = state
         self._sockets = sockets
         self._metrics = metrics
-        self._watcher = Watcher(state, metrics, config)
-        self._ledger = EventWriter(state)
-        self._desk = SessionManager(
-            sockets, self._ledger, metrics, self._watcher.pipeline, config.max_streams
+        self._reloader = PipelineReloader(state, metrics, config)
+        self._writer = EventWriter(state)
+        self._scheduler = CommitScheduler()
+        pipeline = self._reloader.pipeline
+        self._sessions = SessionManager(
+            sockets, self._writer, self._scheduler, metrics, pipeline, config.max_streams
         )
-        self._readers = Readers(state.db)
-        self._vitals = Vitals(state, self._desk, metrics)
+        self._reads = PendingReads(state.db)
+        self._health = HealthMonitor(state, self._sessions, metrics)
         self._poller = zmq.Poller()
         self._poller.register(sockets.requests, zmq.POLLIN)
-        self._poller.register(sockets.gate, zmq.POLLIN)
-        self._ticked = self._drained = time.monotonic()
-        self._next_commit = 0.0
+        self._poller.register(sockets.authenticator, zmq.POLLIN)
+        self._ticked = time.monotonic()
+        self._drained = self._ticked  # when the socket was last known to be empty
         self._logged_refusal = -math.inf
-        self._blocked_since: float | None = None  # while commits fail, no audio is taken
         self._problem: str | None = None
         set_lock_wait(state.db, _LOCK_WAIT_S)
         self.configure(config)
-        self._vitals.measure(self._ticked)
+        self._health.measure(self._ticked)
 
     def configure(self, config: Config) -> None:
+        """Takes new settings."""
         self._config = config
-        self._desk.max_streams = config.max_streams
-        self._watcher.config = config
-        self._vitals.expect(config.feeds)
+        self._sessions.max_streams = config.max_streams
+        self._reloader.config = config
+        self._health.expect(config.feeds)
 
     def step(self) -> None:
         """One round. It waits for a quarter of a second at most."""
-        desk = self._desk
-        vitals = self._vitals
+        sessions = self._sessions
+        health = self._health
         self._wait()
-        with vitals.timing("receive"):
+        with health.timing("receive"):
             self._receive()
-        if desk.waiting and self._blocked_since is None:
-            with vitals.timing("engine"):
-                desk.work()
+        if sessions.waiting and not self._scheduler.is_blocked:
+            with health.timing("engine"):
+                sessions.work()
         now = time.monotonic()
         ticking = now >= self._ticked + _TICK_S
         if ticking:
             self._tick(now)
-        urgent = desk.awaited and self._blocked_since is None
-        if desk.unsaved and (ticking or urgent or (desk.pressing and now >= self._next_commit)):
+        if sessions.unsaved and (ticking or self._scheduler.is_due(now)):
             self._commit()
-        if len(self._readers):
-            with vitals.timing("publish"):
-                for peer, header, lines in self._readers.answers(self._ledger.latest_seq, now):
-                    self._sockets.reply(peer, header, lines)
+        if len(self._reads):
+            with health.timing("publish"):
+                self._answer_reads(now)
 
     def stop(self) -> None:
         """Stores what has come, with every open turn closed."""
-        set_lock_wait(self._state.db, _LOCK_PATIENCE_S)
+        set_lock_wait(self._state.db, LOCK_PATIENCE_S)
         self._receive()
-        self._desk.flush()
-        if self._desk.unsaved and not self._commit():
+        self._sessions.flush()
+        if self._sessions.unsaved and not self._commit():
             raise StreamspkError(
-                "stopped with events that could not be stored; producers will send their audio again"
+                "stopped with events that could not be stored;"
+                " producers will send their audio again"
             )
-        for peer, header, lines in self._readers.answers(self._ledger.latest_seq, math.inf):
+        self._answer_reads(math.inf)
+
+    def _answer_reads(self, now: float) -> None:
+        for peer, header, lines in self._reads.answers(self._writer.latest_seq, now):
             self._sockets.reply(peer, header, lines)
 
     def _wait(self) -> None:
+        """Sleeps until a message comes, or a commit or a tick is due."""
         began = time.monotonic()
-        desk = self._desk
-        wait_s = (
-            min(
-                self._ticked + _TICK_S,
-                self._next_commit if desk.pressing else math.inf,
-                began + 0.25,
-            )
-            - began
-        )
-        if desk.waiting and self._blocked_since is None:
-            wait_s = 0
-        elif not desk.hurried:
-            # Waking for every message of hundreds of live streams would cost more than the messages do.
-            time.sleep(max(min(_GATHER_S_PER_STREAM * len(desk.streams), _COMMIT_S / 2, wait_s), 0))
-            slept_s = time.monotonic() - began
-            began = began + slept_s
-            wait_s = wait_s - slept_s
+        scheduler = self._scheduler
+        wake_at = min(self._ticked + _TICK_S, scheduler.due_at, began + _MAX_WAIT_S)
+        if self._sessions.waiting and not scheduler.is_blocked:
+            wake_at = began
+        gather_s = min(scheduler.gather_s(len(self._sessions.streams)), wake_at - began)
+        if gather_s > 0:
+            time.sleep(gather_s)
+            began = time.monotonic()
+        wait_s = wake_at - began
         ready = dict(self._poller.poll(max(math.ceil(1000 * wait_s), 0)))
-        # A message cannot say how long it has lain in the socket. Unless it woke us, assume the worst.
+        # A message may have lain long in the socket. Unless it woke us, its lag assumes so.
         now = time.monotonic()
         if not ready or 1e-4 < now - began < wait_s + 0.1:
             self._drained = now
-        while self._sockets.gate in ready and self._sockets.gate.poll(0):
-            self._sockets.answer_gate()
+        while self._sockets.authenticator in ready and self._sockets.authenticator.poll(0):
+            self._sockets.authenticate()
 
     def _receive(self) -> None:
+        """Handles the messages that have come, for a bounded time."""
         deadline = time.monotonic() + _RECEIVE_S
         while frames := self._sockets.receive():
+            peer, *message = frames
             request = None
             try:
-                request, payload = wire.parse_request(frames[1:])
-                self._handle(frames[0], request, payload)
+                request, payload = wire.parse_request(message)
+                self._handle(peer, request, payload)
             except wire.Refused as refusal:
-                self._refuse(frames[0], refusal, getattr(request, "stream", None))
+                self._refuse(peer, refusal, getattr(request, "stream", None))
             if time.monotonic() > deadline:
                 return
         self._drained = time.monotonic()
@@ -142,15 +142,16 @@ class Daemon:
     def _handle(self, peer: bytes, request: wire.Request, payload: bytes) -> None:
         if isinstance(request, wire.Open):
             self._refresh(at_once=True)
-            self._desk.open(peer, request, self._drained)
+            self._sessions.open(peer, request, self._drained)
         elif isinstance(request, wire.Read):
-            self._readers.add(peer, request, self._ledger.latest_seq, self._drained)
+            self._reads.add(peer, request, self._writer.latest_seq, self._drained)
         elif isinstance(request, wire.Status):
             self._sockets.reply(peer, self._report())
         else:
-            self._desk.take(peer, request, payload, self._drained)
+            self._sessions.take(peer, request, payload, self._drained)
 
     def _refuse(self, peer: bytes, refusal: wire.Refused, stream: str | None) -> None:
+        """Counts and answers a bad request. The log gets one line in ten seconds at most."""
         self._metrics.rejected[refusal.code].inc()
         self._sockets.reply(peer, wire.Error(refusal.code, str(refusal), stream))
         if time.monotonic() > self._logged_refusal + _LOG_REFUSALS_S:
@@ -158,18 +159,20 @@ class Daemon:
             log.warning("refused a message (%s): %s", refusal.code, refusal)
 
     def _refresh(self, at_once: bool = False) -> None:
-        if self._watcher.refresh(at_once):
-            self._desk.use(self._watcher.pipeline)
+        """Takes up any change of the speakers, the model or the settings."""
+        if self._reloader.refresh(at_once):
+            self._sessions.use(self._reloader.pipeline)
 
     def _commit(self) -> bool:
-        desk = self._desk
-        watcher = self._watcher
+        """Stores the sessions' notes, and then publishes and acknowledges. False if it failed."""
+        sessions = self._sessions
+        reloader = self._reloader
         began = time.monotonic()
         try:
             self._refresh()
-            with self._vitals.timing("store"):
-                stored = self._ledger.commit(
-                    desk.unsaved.values(), watcher.pipeline, watcher.revision
+            with self._health.timing("store"):
+                stored = self._writer.commit(
+                    sessions.unsaved.values(), reloader.pipeline, reloader.revision
                 )
         except sqlite3.Error as error:
             self._store_failed(error)
@@ -177,22 +180,17 @@ class Daemon:
         if self._problem:
             log.warning("events can be stored again")
             self._metrics.store_up.set(1)
-        self._blocked_since = self._problem = None
-        now = time.monotonic()
-        self._next_commit = now + min(max(_COMMIT_S, 5 * (now - began)), _SLOW_DISK_COMMIT_S)
-        with self._vitals.timing("publish"):
+        self._problem = None
+        self._scheduler.succeeded(began, time.monotonic())
+        with self._health.timing("publish"):
             for event, body in stored:
                 self._sockets.publish(event.topic, body)
                 self._metrics.count(event)
-            desk.saved()
+            sessions.saved()
         return True
 
     def _store_failed(self, error: sqlite3.Error) -> None:
-        now = time.monotonic()
-        self._blocked_since = self._blocked_since or now
-        self._desk.pressing = True
-        self._next_commit = now + (0 if is_busy(error) else _TICK_S / 2)
-        if is_busy(error) and now < self._blocked_since + _LOCK_PATIENCE_S:
+        if not self._scheduler.failed(time.monotonic(), is_busy(error)):
             return
         self._metrics.store_failures.inc()
         self._metrics.store_up.set(0)
@@ -201,38 +199,40 @@ class Daemon:
             log.error("%s; audio waits with its producers until this is put right", self._problem)
 
     def _tick(self, now: float) -> None:
-        desk = self._desk
+        """The work of each second: watchdog, heartbeat, metrics, timeouts and pruning."""
+        sessions = self._sessions
         days = self._config.keep_events_days
-        systemd.notify(f"WATCHDOG=1\nSTATUS={self._problem or f'{len(desk.streams)} streams'}")
+        condition = self._problem or f"{len(sessions.streams)} streams"
+        systemd.notify(f"WATCHDOG=1\nSTATUS={condition}")
         self._ticked = now
-        heartbeat = events.Heartbeat(seq=self._ledger.latest_seq, time=datetime.now(UTC))
+        heartbeat = events.Heartbeat(seq=self._writer.latest_seq, time=datetime.now(UTC))
         self._sockets.publish(events.HEARTBEAT_TOPIC, events.encode(heartbeat))
         self._refresh()
-        self._vitals.measure(now)
-        if self._blocked_since is None:
-            desk.awake_s += _TICK_S
-            desk.end_silent(self._config.idle_timeout_s)
+        self._health.measure(now)
+        if not self._scheduler.is_blocked:
+            sessions.awake_s += _TICK_S
+            sessions.end_silent(self._config.idle_timeout_s)
             try:
                 if days is not None:
-                    self._ledger.prune(time.time() - 86_400 * days)
+                    self._writer.prune(time.time() - 86_400 * days)
             except sqlite3.Error as error:
-                log.debug(
-                    "cannot prune the journal: %s", error
-                )  # the next commit reports the cause
+                log.debug("cannot prune the journal: %s", error)  # the next commit reports it
 
     def _report(self) -> wire.StatusReport:
         now = time.monotonic()
         sockets = self._sockets
         self._refresh(at_once=True)
-        self._vitals.measure_sizes()
+        self._health.measure_sizes()
+        totals = self._metrics.totals()
         return wire.StatusReport(
             release=self._metrics.release,
-            recogniser=self._watcher.pipeline.recogniser.id,
+            recogniser=self._reloader.pipeline.recogniser.id,
             requests=tuple(sockets.endpoints[sockets.requests]),
             events=tuple(sockets.endpoints[sockets.events]),
             metrics=self._metrics.url,
-            problem=self._problem or self._watcher.problem,
-            uptime_s=now - self._vitals.began,
-            streams=self._vitals.streams(now),
-            totals=self._metrics.totals(),
+            problem=self._problem or self._reloader.problem,
+            uptime_s=now - self._health.began,
+            streams=self._health.streams(now),
+            totals=totals,
+            counts=StatusCounts.from_totals(totals, wire.CODES),
         )

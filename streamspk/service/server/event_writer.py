@@ -1,4 +1,4 @@
-"""Turns the streams' notes into events, and stores them with the index rows and checkpoints: all or nothing."""
+"""Turns the sessions' notes into events, and stores them."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -21,6 +21,8 @@ from streamspk.units import RATE, to_seconds
 
 
 class EventWriter:
+    """Writes events, index rows and checkpoints in one transaction: all or nothing."""
+
     def __init__(self, state: State) -> None:
         self._state = state
         self._db = state.db
@@ -38,11 +40,12 @@ class EventWriter:
     def commit(
         self, streams: Collection[Session], pipeline: Pipeline, revision: int
     ) -> list[tuple[events.Event, bytes]]:
-        """The events, once they are on disk, each with its JSON. If it fails, the same call can be made again."""
+        """Stores the notes, and returns each event with its JSON. A failed call can be repeated."""
         stored: list[tuple[events.Event, bytes]] = []
         with self._state.transaction() as db:
-            # Names are read under the write lock, so that none is written after its removal has been committed.
-            if (current := self._state.revision()) != self._names_revision:
+            # Names are read under the write lock, so that none is written after its removal.
+            current = self._state.revision()
+            if current != self._names_revision:
                 self._names = names_by_id(db)
                 self._names_revision = current
             seq = journal.latest_seq(db)
@@ -50,20 +53,15 @@ class EventWriter:
             for stream in streams:
                 checkpoint = stream.checkpoint
                 for note in stream.notes:
-                    checkpoint.last_seq = seq = seq + 1
-                    event, mentions = self._event_of(
-                        note, Stamp(seq, checkpoint.stream, checkpoint.run, now)
-                    )
+                    seq += 1
+                    checkpoint.last_seq = seq
+                    stamp = Stamp(seq, checkpoint.stream, checkpoint.run, now)
+                    event, mentions = self._event_of(note, stamp)
                     stored.append((event, journal.append(db, event, mentions)))
                     if isinstance(note, TurnToStore | Ended):
                         self._index(note, checkpoint, pipeline, revision)
-                journal.save_run(
-                    db,
-                    checkpoint.run,
-                    now.timestamp(),
-                    checkpoint.ended,
-                    msgspec.json.encode(checkpoint),
-                )
+                encoded = msgspec.json.encode(checkpoint)
+                journal.save_run(db, checkpoint.run, now.timestamp(), checkpoint.ended, encoded)
         self.latest_seq = seq
         return stored
 
@@ -72,15 +70,14 @@ class EventWriter:
             case Started():
                 return events.StreamStarted(**stamp.fields(0), source=note.source), None
             case Ended():
-                return events.StreamEnded(
-                    **stamp.fields(note.at), duration=to_seconds(note.at), reason=note.reason
-                ), None
+                fields = stamp.fields(note.at)
+                duration = to_seconds(note.at)
+                return events.StreamEnded(**fields, duration=duration, reason=note.reason), None
             case Lost():
                 start = to_seconds(note.start)
                 end = to_seconds(note.end)
-                return events.Gap(
-                    **stamp.fields(note.end), start=start, end=end, reason=note.reason
-                ), None
+                fields = stamp.fields(note.end)
+                return events.Gap(**fields, start=start, end=end, reason=note.reason), None
             case TurnStart():
                 return event_of(note, stamp), None
             case OpenTurn():
@@ -91,6 +88,7 @@ class EventWriter:
     def _attribution(
         self, decision: OpenTurn | FinalTurn, stamp: Stamp, on_air: float | None
     ) -> tuple[events.Event, journal.Mentions]:
+        """An `identity` or `turn` event under today's names, and the ids that it mentions."""
         naming = renamed(decision.naming, self._names)
         mentions = journal.Mentions(
             decision.voice, naming.speaker_id, tuple(c.speaker_id for c in naming.candidates)
@@ -100,6 +98,7 @@ class EventWriter:
     def _index(
         self, note: TurnToStore | Ended, checkpoint: Checkpoint, pipeline: Pipeline, revision: int
     ) -> None:
+        """Brings the run's recording up to date, and adds a final turn with its voiceprint."""
         db = self._db
         recording = recordings.live_recording(db, checkpoint.stream, checkpoint.run)
         recordings.update_live(db, recording, checkpoint.heard, checkpoint.on_air)
@@ -115,12 +114,16 @@ class EventWriter:
         turns.add_turn(db, recording, turn.voice, turn.start, turn.end, turn.membership, aired)
 
     def _is_erased(self, recording: int, turn: FinalTurn) -> bool:
-        """The engine still remembers a removed speaker's voice. It is stored again only if they enroll again."""
+        """Whether the turn's voice is a removed speaker's, which the engine still remembers.
+
+        It is stored again only if they enroll again.
+        """
         if turn.naming.speaker_id is not None:
             return turn.naming.speaker_id not in self._names
         return voices.is_erased(self._db, recording, turn.voice)
 
     def prune(self, before: float) -> None:
+        """Drops the events that were stored before this Unix time."""
         if journal.has_expired(self._db, before):
             with self._state.transaction() as db:
                 journal.prune(db, before)

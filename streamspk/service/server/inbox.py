@@ -3,14 +3,15 @@
 import numpy as np
 
 from streamspk.arrays import Samples
-from streamspk.service.client.feeds import Hole
 from streamspk.service.protocol import wire
+from streamspk.service.protocol.hole import Hole
 from streamspk.service.protocol.wire import Refused
 
 _MAX_PARTS = 1000
 
 
 def samples_of(payload: bytes, sample_format: str) -> Samples:
+    """A message's payload as float32."""
     kind = np.dtype(wire.SAMPLE_TYPES[sample_format])
     if len(payload) > wire.MAX_MESSAGE_SAMPLES * kind.itemsize:
         raise Refused("too_large", f"a message holds at most {wire.MAX_MESSAGE_SAMPLES} samples")
@@ -24,6 +25,8 @@ def samples_of(payload: bytes, sample_format: str) -> Samples:
 
 
 class Inbox:
+    """The audio and the gaps of one stream that wait for the engine."""
+
     def __init__(self, position: int) -> None:
         self.received = position
         self.held_samples = 0
@@ -31,7 +34,7 @@ class Inbox:
         self._parts: list[bytearray | Hole] = []
 
     def add_audio(self, position: int, samples: Samples, arrived: float) -> None:
-        """Audio that leaves out positions, or is refused for its values, leaves a gap."""
+        """Adds samples. Positions that are left out, and samples that are refused, become gaps."""
         if position < self.received:
             raise Refused(
                 "bad_position", f"position {position} has been sent; the next is {self.received}"
@@ -64,6 +67,7 @@ class Inbox:
         self.waiting_since = self.waiting_since or arrived
 
     def empty(self) -> list[Samples | Hole]:
+        """Takes out everything, in order, with adjacent audio joined."""
         parts = self._parts
         self._parts = []
         self.held_samples = 0

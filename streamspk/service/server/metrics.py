@@ -13,22 +13,23 @@ from streamspk import events
 from streamspk.errors import StreamspkError
 from streamspk.service.protocol import wire
 from streamspk.service.protocol.addresses import host_and_port, netloc
+from streamspk.service.protocol.counts import STAGES
 
 log = logging.getLogger(__name__)
 
 DEFAULT_ADDRESS = "127.0.0.1:10470"
-STAGES = ("receive", "engine", "store", "publish")
 _LAG_BUCKETS_S = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 
 
 class Metrics:
+    """One daemon's series, and the HTTP server that Prometheus scrapes."""
+
     def __init__(self) -> None:
         prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = registry = prometheus.CollectorRegistry()
         self.release = version("streamspk")
-        self.feed_silence_s: Mapping[
-            str, float
-        ] = {}  # replaced whole, since another thread reads it
+        # Replaced whole, since another thread reads it.
+        self.feed_silence_s: Mapping[str, float] = {}
         self.url: str | None = None
         self._server: WSGIServer | None = None
         prometheus.ProcessCollector(registry=registry)
@@ -97,6 +98,7 @@ class Metrics:
             healthy.set(1)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
+        """The series whose labels come and go. The registry calls it at each scrape."""
         family = GaugeMetricFamily(
             "streamspk_feed_silence_seconds", "Time since a feed's last audio.", labels=["stream"]
         )
@@ -105,29 +107,29 @@ class Metrics:
         yield family
 
     def count(self, event: events.Event) -> None:
+        """Counts an event that has been stored."""
         self.events[event.type].inc()
         if isinstance(event, events.Turn):
-            self.turns["unknown" if event.speaker is None else "named"].inc(
-                max(event.end - event.start, 0)
-            )
+            naming = "unknown" if event.speaker is None else "named"
+            self.turns[naming].inc(max(event.end - event.start, 0))
         elif isinstance(event, events.Gap):
             self.gaps.inc(event.end - event.start)
 
     def totals(self) -> dict[str, float]:
         """Every series, named as Prometheus prints it."""
-        return {
-            sample.name
-            + "".join(f'{{{key}="{value}"}}' for key, value in sample.labels.items()): float(
-                sample.value
-            )
-            for family in self.registry.collect()
-            for sample in family.samples
-            if family.type != "info"
-        }
+        totals = {}
+        for family in self.registry.collect():
+            if family.type == "info":
+                continue
+            for sample in family.samples:
+                labels = "".join(f'{{{key}="{value}"}}' for key, value in sample.labels.items())
+                totals[sample.name + labels] = float(sample.value)
+        return totals
 
     def serve(self, setting: str | bool) -> None:
-        """True is the default address, which a second daemon on one machine does without."""
-        if (address := listen_address(setting)) is None:
+        """Starts the HTTP server. True means the default address, and no server if it is taken."""
+        address = listen_address(setting)
+        if address is None:
             return
         host, port = address
         try:
@@ -145,6 +147,7 @@ class Metrics:
 
 
 def listen_address(setting: str | bool) -> tuple[str, int] | None:
+    """The host and port that the `metrics` setting stands for, or None if it is off."""
     if setting is False or setting == "off":
         return None
     return host_and_port(DEFAULT_ADDRESS if setting is True else setting, "metrics")

@@ -12,7 +12,8 @@ from streamspk.config import Config
 from streamspk.errors import StreamspkError
 from streamspk.service.server import systemd
 from streamspk.service.server.metrics import Metrics, listen_address
-from streamspk.service.server.sockets import Sockets, doors_of, listening
+from streamspk.service.server.sockets import Sockets, listening
+from streamspk.service.server.tcp import tcp_listeners
 from streamspk.state.directory import State
 
 log = logging.getLogger(__name__)
@@ -23,11 +24,11 @@ def serve(directory: Path, read_config: Callable[[], Config]) -> None:
     signals: set[int] = set()
     signal.signal(signal.SIGHUP, lambda number, _: signals.add(number))
     config = read_config()
-    doors = doors_of(config.tcp)
+    listeners = tcp_listeners(config.tcp)
     listen_address(config.metrics)
     systemd.log_to_stderr(config.log_level)
     _allow_many_connections()
-    with State(directory) as state, listening(state.path, doors) as sockets:
+    with State(directory) as state, listening(state.path, listeners) as sockets:
         # The sockets come first: a client that finds them waits for the engine to load.
         from streamspk.service.server.daemon import Daemon
 
@@ -45,17 +46,19 @@ def serve(directory: Path, read_config: Callable[[], Config]) -> None:
                 signals.discard(signal.SIGHUP)
                 fresh = _reload(read_config, config, sockets)
                 metrics.config_current.set(fresh is not None)
-                daemon.configure(config := fresh or config)
+                config = fresh or config
+                daemon.configure(config)
         systemd.notify("STOPPING=1")
         daemon.stop()
         log.info("stopped")
 
 
 def _reload(read_config: Callable[[], Config], old: Config, sockets: Sockets) -> Config | None:
+    """The settings read again and applied to the sockets and the log. None if they are bad."""
     try:
         config = read_config()
         listen_address(config.metrics)
-        sockets.open_doors(doors_of(config.tcp))
+        sockets.listen_on_tcp(tcp_listeners(config.tcp))
     except StreamspkError as error:
         log.error("keeping the old settings: %s", error)
         return None
@@ -68,7 +71,7 @@ def _reload(read_config: Callable[[], Config], old: Config, sockets: Sockets) ->
 
 
 def _allow_many_connections() -> None:
-    """Every producer and subscriber holds a file descriptor, and the usual soft limit is 1024."""
+    """Raises the limit on open files, usually 1024: every client holds one."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 16_384 if hard == resource.RLIM_INFINITY else min(hard, 16_384)
     if 0 <= soft < wanted:

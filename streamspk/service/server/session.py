@@ -2,31 +2,37 @@
 
 from dataclasses import dataclass
 from math import isfinite
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from streamspk.arrays import Samples
 from streamspk.diarization.decisions import Decision, FinalTurn, OpenTurn, TurnStart
 from streamspk.diarization.online import Engine
 from streamspk.diarization.pipeline import Pipeline
-from streamspk.service.client.feeds import Hole
 from streamspk.service.protocol import wire
+from streamspk.service.protocol.hole import Hole
 from streamspk.service.server.checkpoint import Checkpoint
 from streamspk.service.server.inbox import Inbox
 
 
 @dataclass(frozen=True, slots=True)
 class Started:
+    """The note for a `stream_started` event."""
+
     source: str
 
 
 @dataclass(frozen=True, slots=True)
 class Ended:
+    """The note for a `stream_ended` event."""
+
     at: int
     reason: str
 
 
 @dataclass(frozen=True, slots=True)
 class Lost:
+    """The note for a `gap` event."""
+
     start: int
     end: int
     reason: str
@@ -34,7 +40,7 @@ class Lost:
 
 @dataclass(frozen=True, slots=True)
 class TurnToStore:
-    """A final turn, with its voice's voiceprint and the pipeline that can read it, unless a crash has lost them."""
+    """A final turn, with the pipeline that can read its voiceprint, unless a crash lost both."""
 
     turn: FinalTurn
     on_air: float | None
@@ -44,7 +50,16 @@ class TurnToStore:
 Note: TypeAlias = Started | Ended | Lost | TurnToStore | TurnStart | OpenTurn
 
 
+class Acknowledged(NamedTuple):
+    """What a producer is told: how far its audio is stored, and how far it may send."""
+
+    stored: int
+    credit: int
+
+
 class Session:
+    """One run: its inbox, its engine, and its notes, which become events at the next commit."""
+
     def __init__(self, checkpoint: Checkpoint, pipeline: Pipeline) -> None:
         self.checkpoint = checkpoint
         self.notes: list[Note] = []
@@ -56,10 +71,10 @@ class Session:
         self.lagging_since: float | None = None
         self.lag_s = 0.0
         self.stored = checkpoint.settled
-        self.told = (-1, -1)  # the `stored` and `credit` that the producer knows
+        self.told = Acknowledged(-1, -1)
         self._pipeline = pipeline
         self._engine: Engine | None = None
-        # A run from before a restart: a file's engine is brought back by the same audio, anything else's is gone.
+        # After a restart, a file's engine is brought back by the same audio. Any other is gone.
         if not checkpoint.repeatable or checkpoint.engine_kind != pipeline.diarization_id:
             self._cut(checkpoint.settled)
         self._position = checkpoint.origin.start
@@ -67,10 +82,11 @@ class Session:
 
     @property
     def credit(self) -> int:
+        """The position up to which the producer may send."""
         return self._position + wire.WINDOW_SAMPLES
 
     def use(self, pipeline: Pipeline) -> None:
-        """New speakers hold from the next decision. A new recogniser needs a new engine."""
+        """Takes a new pipeline. New speakers hold at once; a new recogniser needs a new engine."""
         self._pipeline = pipeline
         if pipeline.diarization_id != self.checkpoint.engine_kind:
             self.flush()
@@ -78,7 +94,7 @@ class Session:
             self._engine.pipeline = pipeline
 
     def work(self) -> tuple[int, int]:
-        """Empties the inbox into the engine. Returns how many samples, and how many of speech, were new."""
+        """Empties the inbox into the engine. Returns the new samples: all, and those of speech."""
         audio = speech = 0
         checkpoint = self.checkpoint
         for part in self.inbox.empty():
@@ -91,9 +107,10 @@ class Session:
             self._position += len(part)
             if len(part[unneeded:repeated]):
                 self._started_engine().push(part[unneeded:repeated])
-            if len(new := part[repeated:]):
-                audio = audio + len(new)
-                speech = speech + self._push(new)
+            new = part[repeated:]
+            if len(new):
+                audio += len(new)
+                speech += self._push(new)
         return audio, speech
 
     def flush(self) -> None:
@@ -106,6 +123,7 @@ class Session:
         self._cut(self._position)
 
     def end(self, reason: str) -> None:
+        """Closes the open turn and the run."""
         if reason == "error":
             self._engine = None
         self.flush()
@@ -124,6 +142,7 @@ class Session:
         return self._engine
 
     def _push(self, samples: Samples) -> int:
+        """Gives new audio to the engine, and returns how many samples of it are speech."""
         engine = self._started_engine()
         before = engine.speech
         self.checkpoint.heard = self._position
@@ -131,6 +150,7 @@ class Session:
         return engine.speech - before
 
     def _skip(self, hole: Hole) -> None:
+        """Moves the clock over a hole, and notes a gap unless that is stored already."""
         checkpoint = self.checkpoint
         start = max(self._position, checkpoint.origin.start)
         self._position = hole.end
@@ -144,11 +164,11 @@ class Session:
 
     def _note(self, decisions: list[Decision]) -> None:
         for decision in decisions:
-            # JSON has no NaN: such an event would stop every subscriber that came to it in the journal.
-            if isinstance(decision, OpenTurn | FinalTurn) and not isfinite(
-                decision.naming.confidence + decision.naming.llr
-            ):
-                raise ArithmeticError("a score is not finite")
+            # JSON has no NaN: such an event would stop every subscriber that came to it.
+            if isinstance(decision, OpenTurn | FinalTurn):
+                naming = decision.naming
+                if not isfinite(naming.confidence + naming.llr):
+                    raise ArithmeticError("a score is not finite")
             self.checkpoint.follow(decision)
             if isinstance(decision, FinalTurn):
                 assert self._engine
@@ -159,6 +179,7 @@ class Session:
                 self.notes.append(decision)
 
     def _cut(self, at: int) -> None:
+        """Drops the engine, and closes the turns that it left open."""
         self.notes += [
             TurnToStore(turn, self.checkpoint.on_air) for turn in self.checkpoint.cut(at)
         ]

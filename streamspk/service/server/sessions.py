@@ -1,4 +1,4 @@
-"""The producers' side of the daemon: who holds which stream name, and what each producer is told."""
+"""The producers' side of the daemon: who holds which stream name, and what each is told."""
 
 import hashlib
 import logging
@@ -9,10 +9,11 @@ from streamspk.diarization.pipeline import Pipeline
 from streamspk.service.protocol import wire
 from streamspk.service.protocol.wire import Refused
 from streamspk.service.server.checkpoint import Checkpoint
+from streamspk.service.server.commit_scheduler import CommitScheduler
 from streamspk.service.server.event_writer import EventWriter
 from streamspk.service.server.inbox import samples_of
 from streamspk.service.server.metrics import Metrics
-from streamspk.service.server.session import Session, Started
+from streamspk.service.server.session import Acknowledged, Session, Started
 from streamspk.service.server.sockets import Sockets
 from streamspk.units import RATE
 
@@ -24,52 +25,56 @@ _CHECKPOINT_SAMPLES = 30 * RATE
 
 
 class SessionManager:
+    """All open sessions. It takes the producers' requests, runs the engines, and replies."""
+
     def __init__(
         self,
         sockets: Sockets,
-        ledger: EventWriter,
+        writer: EventWriter,
+        scheduler: CommitScheduler,
         metrics: Metrics,
         pipeline: Pipeline,
         max_streams: int,
     ) -> None:
         self._sockets = sockets
-        self._ledger = ledger
+        self._writer = writer
+        self._scheduler = scheduler
         self._metrics = metrics
         self._pipeline = pipeline
         self.max_streams = max_streams
-        self.awake_s = (
-            0.0  # the clock of timeouts: it stands still while the daemon cannot take audio
-        )
-        self.streams = {run.stream: Session(run, pipeline) for run in ledger.unfinished_runs()}
-        self.waiting: dict[
-            str, Session
-        ] = {}  # by run, in order of arrival: those with work for the engine
+        # The clock of timeouts. It stands still while the daemon cannot take audio.
+        self.awake_s = 0.0
+        # The open sessions, by stream name.
+        self.streams = {run.stream: Session(run, pipeline) for run in writer.unfinished_runs()}
+        # Those with work for the engine, by run, in order of arrival.
+        self.waiting: dict[str, Session] = {}
+        # Those that have changed since the last commit, by run.
         self.unsaved = {stream.checkpoint.run: stream for stream in self.streams.values()}
-        self.pressing = bool(self.unsaved)  # there are events to store, and not only progress
-        self.awaited = False  # a producer can do nothing until the next commit
-        self.hurried = False  # in the last round, some audio came faster than real time
+        # Live feeds that ended unasked, and when their last audio came.
+        self.departed: dict[str, float] = {}
         self.worst_lag_s = 0.0
         self.audio_samples = 0
-        self.departed: dict[
-            str, float
-        ] = {}  # live feeds that ended unasked, and when their last audio came
+        if self.unsaved:
+            scheduler.request()
         for stream in self.streams.values():
             stream.last_audio = time.monotonic()
 
     def use(self, pipeline: Pipeline) -> None:
+        """Gives every session a new pipeline."""
         self._pipeline = pipeline
         for stream in self.streams.values():
             stream.use(pipeline)
             self._changed(stream)
 
     def open(self, peer: bytes, request: wire.Open, arrived: float) -> None:
+        """Begins a run, or takes one up again. `opened` is sent after the next commit."""
         # Events show the run to everyone, so the secret that resumes it must not follow from it.
         secret = f"{request.stream}/{request.token or secrets.token_hex()}"
         run = hashlib.sha256(secret.encode()).hexdigest()[:16]
         holder = self.streams.get(request.stream)
         stream = holder if holder and holder.checkpoint.run == run else self.unsaved.get(run)
         if stream is None:
-            if ended := self._ledger.ended_run(run):
+            if ended := self._writer.ended_run(run):
                 self._sockets.reply(peer, _closed(ended))
                 return
             stream = self._begin(request, run, holder)
@@ -77,16 +82,16 @@ class SessionManager:
         stream.peer = peer
         stream.sample_format = request.format
         stream.last_message = self.awake_s
-        stream.owes_opened = self.awaited = self.pressing = True
+        stream.owes_opened = True
+        self._scheduler.request_now()
         self._changed(stream)
 
     def _begin(self, request: wire.Open, run: str, holder: Session | None) -> Session:
+        """A new session. It replaces the name's `holder` if that producer has gone."""
         if holder and holder.peer and self._acknowledge(holder):
             raise Refused("name_in_use", f"another producer is sending the stream {request.stream}")
-        if (
-            len(self.streams) - bool(holder) >= self.max_streams
-            or len(self.unsaved) >= 2 * self.max_streams
-        ):
+        others = len(self.streams) - 1 if holder else len(self.streams)
+        if others >= self.max_streams or len(self.unsaved) >= 2 * self.max_streams:
             raise Refused(
                 "too_many",
                 f"the daemon is at its limit of {self.max_streams} streams (max_streams)",
@@ -109,19 +114,16 @@ class SessionManager:
         payload: bytes,
         arrived: float,
     ) -> None:
+        """Handles a request about an open stream."""
         stream = self.streams.get(request.stream)
-        if (
-            stream is None
-            or stream.peer != peer
-            or (stream.closing and not isinstance(request, wire.Close))
-        ):
+        is_close = isinstance(request, wire.Close)
+        if stream is None or stream.peer != peer or (stream.closing and not is_close):
             raise Refused("not_open", f"this connection has no open stream {request.stream}")
         stream.last_message = self.awake_s
         self.waiting[stream.checkpoint.run] = stream
         if isinstance(request, wire.Audio):
-            stream.inbox.add_audio(
-                request.position, samples_of(payload, stream.sample_format), arrived
-            )
+            samples = samples_of(payload, stream.sample_format)
+            stream.inbox.add_audio(request.position, samples, arrived)
             stream.last_audio = arrived
             if request.captured is not None:
                 stream.checkpoint.on_air = request.captured - request.position / RATE
@@ -133,14 +135,14 @@ class SessionManager:
             self._acknowledge(stream)
 
     def work(self) -> None:
-        """One round: every stream that keeps to real time, then the others by turns until their time is up."""
+        """One round: every stream that keeps to real time, then the others until time is up."""
         bulk = []
         for stream in list(self.waiting.values()):
             if stream.inbox.held_samples > _TIMELY_SAMPLES:
                 bulk.append(stream)
             else:
                 self._work(stream)
-        self.hurried = bool(bulk)
+        self._scheduler.note_round(had_bulk_audio=bool(bulk))
         deadline = time.monotonic() + _BULK_S
         for stream in bulk:
             self._work(stream)
@@ -148,15 +150,14 @@ class SessionManager:
                 break
 
     def end_silent(self, timeout_s: float) -> None:
+        """Ends the runs whose producers have sent nothing for that long."""
         for stream in list(self.streams.values()):
-            if (
-                self.awake_s - stream.last_message > timeout_s
-                and stream.checkpoint.run not in self.waiting
-            ):
+            is_silent = self.awake_s - stream.last_message > timeout_s
+            if is_silent and stream.checkpoint.run not in self.waiting:
                 self._work(stream, "timeout")
 
     def flush(self) -> None:
-        """Before a stop: closes every open turn. The runs stay open, for their producers to take up again."""
+        """Closes every open turn before a stop. The runs stay open for their producers."""
         for stream in list(self.waiting.values()):
             self._work(stream)
         for stream in self.streams.values():
@@ -164,6 +165,7 @@ class SessionManager:
             self._changed(stream)
 
     def _work(self, stream: Session, ending: str | None = None) -> None:
+        """Runs one session's engine, and ends the run if it is closing or `ending` says why."""
         checkpoint = stream.checkpoint
         self.waiting.pop(checkpoint.run, None)
         stream.lagging_since = stream.lagging_since or stream.inbox.waiting_since
@@ -178,43 +180,39 @@ class SessionManager:
         except Exception:
             log.exception("stream %s: the engine failed", checkpoint.stream)
             self._metrics.engine_failures.inc()
-            stream.end(ending := "error")
+            ending = "error"
+            stream.end(ending)
         self._changed(stream)
         if ending:
             self._forget(stream, ending)
         if not stream.notes:
             self._caught_up(stream, time.monotonic())
-        if (
-            not ending
-            and not stream.owes_opened
-            and stream.credit - stream.told[1] >= wire.WINDOW_SAMPLES // 4
-        ):
+        has_new_credit = stream.credit - stream.told.credit >= wire.WINDOW_SAMPLES // 4
+        if has_new_credit and not ending and not stream.owes_opened:
             self._acknowledge(stream)
 
     def _forget(self, stream: Session, reason: str) -> None:
+        """Frees the name of a run that has ended."""
         checkpoint = stream.checkpoint
         del self.streams[checkpoint.stream]
-        self.awaited = True
+        self._scheduler.request_now()
         planned = reason in ("finished", "stopped")
         level = logging.INFO if planned else logging.WARNING
-        log.log(
-            level,
-            "stream %s ended after %.1f s: %s",
-            checkpoint.stream,
-            checkpoint.heard / RATE,
-            reason,
-        )
+        heard_s = checkpoint.heard / RATE
+        log.log(level, "stream %s ended after %.1f s: %s", checkpoint.stream, heard_s, reason)
         if checkpoint.live and not checkpoint.repeatable and not planned:
             self.departed[checkpoint.stream] = stream.last_audio
             if len(self.departed) > self.max_streams:
                 del self.departed[next(iter(self.departed))]
 
     def _changed(self, stream: Session) -> None:
+        """Marks a session as unsaved. Asks for a commit if it has events or much progress."""
         self.unsaved[stream.checkpoint.run] = stream
         if stream.notes or stream.checkpoint.settled - stream.stored > _CHECKPOINT_SAMPLES:
-            self.pressing = True
+            self._scheduler.request()
 
     def _caught_up(self, stream: Session, now: float) -> None:
+        """Records the lag of audio that is now judged, with its events stored."""
         if stream.lagging_since is not None:
             stream.lag_s = now - stream.lagging_since
             stream.lagging_since = None
@@ -222,7 +220,7 @@ class SessionManager:
             self._metrics.lag.observe(stream.lag_s)
 
     def saved(self) -> None:
-        """Everything is on disk: the producers may be told."""
+        """Tells the producers, now that everything is on disk."""
         now = time.monotonic()
         for stream in self.unsaved.values():
             checkpoint = stream.checkpoint
@@ -235,20 +233,19 @@ class SessionManager:
                 self._sockets.reply(stream.peer, _closed(checkpoint))
             elif stream.owes_opened:
                 stream.owes_opened = False
-                stream.told = (stream.stored, stream.credit)
+                stream.told = Acknowledged(stream.stored, stream.credit)
                 opened = wire.Opened(
                     checkpoint.stream, checkpoint.run, stream.inbox.received, stream.credit
                 )
                 self._sockets.reply(stream.peer, opened)
-            elif stream.told != (stream.stored, stream.credit):
+            elif stream.told != Acknowledged(stream.stored, stream.credit):
                 self._acknowledge(stream)
         self.unsaved = {}
-        self.pressing = self.awaited = False
 
     def _acknowledge(self, stream: Session) -> bool:
-        """False if the producer's connection is gone."""
-        stream.told = stream.stored, stream.credit
-        ack = wire.Ack(stream.checkpoint.stream, *stream.told)
+        """Sends an `ack`. False if the producer's connection is gone."""
+        stream.told = Acknowledged(stream.stored, stream.credit)
+        ack = wire.Ack(stream.checkpoint.stream, stream.stored, stream.credit)
         return stream.peer is not None and self._sockets.reply(stream.peer, ack)
 
 

@@ -7,66 +7,35 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import zmq
 from zmq.utils import z85
 
-from streamspk.config import Tcp
 from streamspk.errors import StreamspkError
 from streamspk.service.protocol import addresses, wire
-from streamspk.service.protocol.keys import KeyPair, read_key_pair, read_public_key
+from streamspk.service.server.tcp import TcpListeners
 from streamspk.store.database import file_mode
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
-class Doors:
-    """The TCP settings, checked, with their keys read."""
-
-    requests: str | None = None
-    events: str | None = None
-    keys: KeyPair | None = None
-    allowed: frozenset[bytes] = frozenset()
-
-
-def doors_of(tcp: Tcp) -> Doors:
-    if tcp.allowed_keys and not tcp.secret_key:
-        raise StreamspkError("tcp.allowed_keys has no effect without tcp.secret_key")
-
-    def endpoint(text: str | None, setting: str) -> str | None:
-        if text is None:
-            return None
-        found, loopback = addresses.tcp_endpoint(text, setting)
-        if not loopback and not tcp.secret_key:
-            raise StreamspkError(
-                f"{setting}: beyond loopback, set tcp.secret_key and tcp.allowed_keys (see `keys`)"
-            )
-        return found
-
-    return Doors(
-        endpoint(tcp.requests, "tcp.requests"),
-        endpoint(tcp.events, "tcp.events"),
-        read_key_pair(tcp.secret_key) if tcp.secret_key else None,
-        frozenset(read_public_key(file) for file in tcp.allowed_keys),
-    )
-
-
 class Sockets:
+    """The ROUTER for requests and the PUB for events: always on ipc, and on TCP if asked."""
+
     def __init__(self, context: zmq.Context[zmq.Socket[bytes]], folder: Path, mode: int) -> None:
         self.requests = context.socket(zmq.ROUTER)
         self.events = context.socket(zmq.PUB)
-        self.gate = context.socket(zmq.REP)  # without this handler, CURVE would admit any key
-        self.gate.bind("inproc://zeromq.zap.01")
+        # Without this handler, CURVE would admit any key.
+        self.authenticator = context.socket(zmq.REP)
+        self.authenticator.bind("inproc://zeromq.zap.01")
         self.requests.router_mandatory = True
         self.requests.rcvhwm = 64  # past it a peer is slowed; nothing is dropped
         self.requests.tcp_maxrt = 30_000
         self.requests.maxmsgsize = wire.MAX_FRAME_BYTES
         self.events.sndhwm = 10_000
         self.events.maxmsgsize = wire.MAX_HEADER_BYTES
-        self._doors = Doors()
+        self._listeners = TcpListeners()
         self.endpoints: dict[zmq.Socket[bytes], list[str]] = {}
         for socket, name in (
             (self.requests, addresses.REQUESTS_SOCKET),
@@ -84,55 +53,57 @@ class Sockets:
             finally:
                 os.umask(umask)
 
-    def open_doors(self, doors: Doors) -> None:
-        """Listens on TCP as `doors` says, or else as before."""
-        old = self._doors
+    def listen_on_tcp(self, listeners: TcpListeners) -> None:
+        """Listens as `listeners` says. If that fails, goes on as before and raises."""
+        old = self._listeners
         try:
-            self._rebind(doors)
+            self._rebind(listeners)
         except StreamspkError:
             self._rebind(old)
             raise
 
-    def _rebind(self, doors: Doors) -> None:
-        """Connections are dropped only if one of them may no longer be allowed."""
-        old = self._doors
-        self._doors = doors
-        revoked = old.keys != doors.keys or not old.allowed <= doors.allowed
+    def _rebind(self, listeners: TcpListeners) -> None:
+        """Binds anew. Connections are dropped only if one of them may no longer be allowed."""
+        old = self._listeners
+        self._listeners = listeners
+        revoked = old.keys != listeners.keys or not old.allowed <= listeners.allowed
         for socket, was, now in (
-            (self.requests, old.requests, doors.requests),
-            (self.events, old.events, doors.events),
+            (self.requests, old.requests, listeners.requests),
+            (self.events, old.events, listeners.events),
         ):
             bound = self.endpoints[socket]
             if len(bound) > 1 and (revoked or was != now):
                 socket.unbind(bound.pop())
             if now and len(bound) == 1:
-                # A listener copies the options that its socket has when it is bound, so ipc stays without CURVE.
-                if doors.keys:
-                    socket.curve_secretkey = doors.keys.secret
-                socket.curve_server = doors.keys is not None
+                # A listener copies its socket's options when bound, so ipc stays without CURVE.
+                if listeners.keys:
+                    socket.curve_secretkey = listeners.keys.secret
+                socket.curve_server = listeners.keys is not None
                 socket.ipv6 = "[" in now
                 bound.append(_bind(socket, now, patience_s=1 if was else 0))
 
-    def answer_gate(self) -> None:
-        """One ZAP request (ZeroMQ RFC 27)."""
-        version, request_id, _, host, _, mechanism, *credentials = self.gate.recv_multipart()
-        admitted = mechanism == b"CURVE" and z85.encode(credentials[0]) in self._doors.allowed
+    def authenticate(self) -> None:
+        """Answers one ZAP request (ZeroMQ RFC 27): may this key connect?"""
+        version, request_id, _, host, _, mechanism, *credentials = (
+            self.authenticator.recv_multipart()
+        )
+        admitted = mechanism == b"CURVE" and z85.encode(credentials[0]) in self._listeners.allowed
         if not admitted:
             log.warning(
                 "refused a connection from %s: its key is not in tcp.allowed_keys", host.decode()
             )
-        self.gate.send_multipart(
-            [version, request_id, b"200" if admitted else b"400", b"", b"", b""]
-        )
+        status = b"200" if admitted else b"400"
+        self.authenticator.send_multipart([version, request_id, status, b"", b"", b""])
 
     def receive(self) -> list[bytes] | None:
+        """The next message, led by its sender's id, or None if there is none now."""
         try:
             return self.requests.recv_multipart(zmq.NOBLOCK)
         except zmq.Again:
             return None
 
     def reply(self, peer: bytes, message: wire.Reply, payload: bytes | None = None) -> bool:
-        """False if the peer has gone. A peer with a thousand unread replies loses this one."""
+        """Sends a reply. False if the peer has gone; one with 1,000 unread replies loses it."""
         try:
             self.requests.send_multipart([peer, *wire.frames_of(message, payload)], zmq.NOBLOCK)
         except zmq.ZMQError as error:
@@ -146,9 +117,9 @@ class Sockets:
 
 
 def _bind(socket: zmq.Socket[bytes], endpoint: str, patience_s: float = 0) -> str:
-    deadline = (
-        time.monotonic() + patience_s
-    )  # a port that we have just unbound is closed in the background
+    """Binds, and returns the endpoint with its real port."""
+    # A port that we have just unbound is closed in the background.
+    deadline = time.monotonic() + patience_s
     while True:
         try:
             socket.bind(endpoint)
@@ -162,7 +133,7 @@ def _bind(socket: zmq.Socket[bytes], endpoint: str, patience_s: float = 0) -> st
 
 
 @contextmanager
-def listening(state: Path, doors: Doors) -> Iterator[Sockets]:
+def listening(state: Path, listeners: TcpListeners) -> Iterator[Sockets]:
     """The sockets of the one daemon that a state may have."""
     mode = file_mode(state)
     folder = addresses.socket_directory(state)
@@ -186,10 +157,13 @@ def listening(state: Path, doors: Doors) -> Iterator[Sockets]:
         context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         stack.callback(context.destroy, linger=500)
         sockets = Sockets(context, folder, mode)
-        sockets.open_doors(doors)
+        sockets.listen_on_tcp(listeners)
         yield sockets
 
 
 def _remove_quietly(path: Path) -> None:
     with suppress(OSError):
-        path.rmdir() if path.is_dir() else path.unlink()
+        if path.is_dir():
+            path.rmdir()
+        else:
+            path.unlink()

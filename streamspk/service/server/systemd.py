@@ -13,12 +13,14 @@ def notify(message: str) -> None:
     if target := os.environ.get("NOTIFY_SOCKET"):
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
             channel.setblocking(False)
-            channel.sendto(
-                message.encode(), "\0" + target[1:] if target.startswith("@") else target
-            )
+            if target.startswith("@"):  # Linux's abstract namespace
+                target = "\0" + target[1:]
+            channel.sendto(message.encode(), target)
 
 
 class _JournalFormatter(logging.Formatter):
+    """Begins each line with the priority that the journal reads."""
+
     def format(self, record: logging.LogRecord) -> str:
         lines = super().format(record).splitlines()
         return "\n".join(f"<{_PRIORITIES.get(record.levelname, 6)}>{line}" for line in lines)
@@ -30,7 +32,7 @@ def _stderr_is_the_journal() -> bool:
 
 
 def log_to_stderr(level: str) -> None:
-    """The journal adds its own time; anywhere else, a line carries one."""
+    """Sets logging up. A line carries the time, except in the journal, which adds its own."""
     handler = logging.StreamHandler()
     plain = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
     handler.setFormatter(_JournalFormatter() if _stderr_is_the_journal() else plain)

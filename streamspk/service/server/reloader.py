@@ -18,31 +18,30 @@ log = logging.getLogger(__name__)
 _RETRY_S = 10.0
 
 
-class Watcher:
+class PipelineReloader:
+    """Holds the daemon's pipeline, and loads it again when the state or the settings change."""
+
     def __init__(self, state: State, metrics: Metrics, config: Config) -> None:
         self._state = state
         self._metrics = metrics
         self.config = config
         self.problem: str | None = None
-        self._failed: tuple[int, float] | None = None  # the revision, and when
+        self._failed_revision: int | None = None
+        self._retry_at = 0.0
         self._rest_until = 0.0
         self._loaded_with = self.config
         self.revision, self.pipeline = self._load()
         _warm_up(self.pipeline)
 
     def refresh(self, at_once: bool) -> bool:
-        """True if there is a new pipeline. One that cannot be loaded leaves the old one at work."""
+        """Reloads if need be. True if there is a new pipeline; if that fails, the old one stays."""
         began = time.monotonic()
         if began < self._rest_until and not at_once:
             return False
         revision = self._state.revision()
         if revision == self.revision and self._loaded_with == self.config:
             return False
-        if (
-            self._failed
-            and self._failed[0] == revision
-            and time.monotonic() < self._failed[1] + _RETRY_S
-        ):
+        if revision == self._failed_revision and began < self._retry_at:
             return False
         try:
             self.revision, self.pipeline = self._load()
@@ -53,15 +52,18 @@ class Watcher:
             if problem != self.problem:
                 log.error("%s", problem)
             self.problem = problem
-            self._failed = (revision, time.monotonic())
+            self._failed_revision = revision
+            self._retry_at = time.monotonic() + _RETRY_S
         else:
-            self.problem = self._failed = None
-        # Enrolling a folder changes the speakers many times in a row, and the streams must go on meanwhile.
+            self.problem = None
+            self._failed_revision = None
+        # Enrolling a folder changes the speakers many times in a row, and streams must go on.
         self._rest_until = time.monotonic() + min(10 * (time.monotonic() - began), 1.0)
         self._metrics.model_current.set(self.problem is None)
         return self.problem is None
 
     def _load(self) -> tuple[int, Pipeline]:
+        """The state's revision and its pipeline."""
         revision = self._state.revision()  # first, so that a change while loading is seen next time
         pipeline = self._state.pipeline(self.config)
         self._loaded_with = self.config
@@ -79,7 +81,8 @@ class Watcher:
 
 
 def _warm_up(pipeline: Pipeline) -> None:
-    """Loads the compiled code, so that the first stream does not wait for it. Only speech reaches all of it."""
+    """Runs the engine on some speech, so that the first stream need not wait for compiled code."""
     engine = Engine(pipeline)
-    engine.push(soundfile.read(bundled.CONVERSATION, 12 * RATE, dtype="float32")[0])
+    speech, _ = soundfile.read(bundled.CONVERSATION, 12 * RATE, dtype="float32")
+    engine.push(speech)
     engine.finish()
