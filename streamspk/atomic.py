@@ -10,7 +10,7 @@ from streamspk.errors import StreamspkError
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Gives a hidden name to write to, which becomes `path` if the block ends without an error."""
+    """Gives a hidden name to write to, which becomes `path` if the block raises nothing."""
     draft = path.with_name(f".{secrets.token_hex(6)}{path.suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

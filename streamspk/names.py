@@ -11,8 +11,21 @@ _BIDI_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 
 
 def _tidy(name: str) -> str:
-    """Composed accents and single spaces, so that a folder made on macOS and a typed name agree."""
+    """Composes accents and collapses spaces, so that macOS's folders and typed names agree."""
     return " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").split())
+
+
+def folded(text: str) -> str:
+    """A form in which case and the coding of accents do not count."""
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+def _is_control(character: str) -> bool:
+    return (
+        unicodedata.category(character) in {"Cc", "Cs"}
+        or unicodedata.bidirectional(character) in _BIDI_CONTROLS
+        or character in "\ufffe\uffff"
+    )
 
 
 def name_key(name: str) -> str:
@@ -26,19 +39,14 @@ def is_reserved(name: str) -> bool:
 
 
 def checked_name(name: str) -> str:
-    """The name as it is stored."""
+    """The name as it is stored. One that is empty, too long, unsafe or reserved is an error."""
     tidy = _tidy(name)
     if not 0 < len(tidy) <= MAX_NAME_CHARACTERS:
         raise StreamspkError(
             f"a name must have 1 to {MAX_NAME_CHARACTERS} characters, not {len(tidy)}"
         )
-    for c in tidy:
-        if (
-            unicodedata.category(c) in {"Cc", "Cs"}
-            or unicodedata.bidirectional(c) in _BIDI_CONTROLS
-            or c in "\ufffe\uffff"
-        ):
-            raise StreamspkError(f"the name {tidy!a} has a control character, or is not UTF-8")
+    if any(map(_is_control, tidy)):
+        raise StreamspkError(f"the name {tidy!a} has a control character, or is not UTF-8")
     if is_reserved(tidy):
         raise StreamspkError(
             f"'{tidy}' is kept for voices that are not enrolled: choose another name"
@@ -47,4 +55,5 @@ def checked_name(name: str) -> str:
 
 
 def label(speaker: str | None, voice: int) -> str:
+    """A speaker's name or, without one, `unknown-N` for a recording's Nth voice."""
     return f"unknown-{voice}" if speaker is None else speaker

@@ -6,9 +6,9 @@ from datetime import UTC, date, datetime, timedelta
 from streamspk.errors import StreamspkError
 from streamspk.units import to_samples, to_seconds
 
-_FIELDS = {"Y": r"\d{4}", "z": r"Z|[-+]\d\d:?\d\d", "j": r"\d{3}"} | dict.fromkeys(
-    "ymdHMS", r"\d\d"
-)
+# What each of strptime's fields matches.
+_FIELDS = {"Y": r"\d{4}", "z": r"Z|[-+]\d\d:?\d\d", "j": r"\d{3}"}
+_FIELDS |= dict.fromkeys("ymdHMS", r"\d\d")
 
 
 def clock(samples: int, decimals: int = 0) -> str:
@@ -28,12 +28,17 @@ def parse_clock(text: str) -> int:
 
 
 def parse_air_time(text: str, is_end: bool = False) -> float:
-    """An ISO date or time as Unix time. It is local unless it has an offset, and a range includes its last day."""
+    """An ISO date or time as Unix time. It is local unless it has an offset.
+
+    With `is_end`, a date stands for the end of that day.
+    """
     try:
         try:
-            day = date.fromisoformat(text) + timedelta(days=is_end)
+            day = date.fromisoformat(text)
         except ValueError:
             return datetime.fromisoformat(text).timestamp()
+        if is_end:
+            day += timedelta(days=1)
         return datetime(day.year, day.month, day.day).timestamp()
     except (ValueError, OverflowError):
         raise StreamspkError(
@@ -42,19 +47,24 @@ def parse_air_time(text: str, is_end: bool = False) -> float:
 
 
 def rfc3339(unix_time: float) -> str:
-    return (
-        datetime.fromtimestamp(unix_time, UTC)
-        .isoformat(timespec="milliseconds")
-        .replace("+00:00", "Z")
-    )
+    """A time in UTC, to the millisecond."""
+    moment = datetime.fromtimestamp(unix_time, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def local_time(unix_time: float | None) -> str:
     return "" if unix_time is None else datetime.fromtimestamp(unix_time).isoformat(" ", "seconds")
 
 
+def _expression(part: str) -> str:
+    """The regular expression for one field or character of a pattern."""
+    if part.startswith("%"):
+        return f"({_FIELDS[part[1]]})"
+    return "[^/]*?" if part == "*" else re.escape(part)
+
+
 class NamePattern:
-    """Finds a file's air time in its path. A pattern has strptime's numeric fields, and `*` for any text."""
+    """Finds a file's air time in its path, by strptime's numeric fields and `*` for any text."""
 
     def __init__(self, pattern: str) -> None:
         self._fields = re.findall(r"%(.?)", pattern)
@@ -65,14 +75,7 @@ class NamePattern:
             raise StreamspkError(
                 f"the pattern '{pattern}' must give a whole date, with each of {known} at most once"
             )
-        parts = [
-            f"({_FIELDS[part[1]]})"
-            if part.startswith("%")
-            else "[^/]*?"
-            if part == "*"
-            else re.escape(part)
-            for part in re.findall(r"%.|.", pattern)
-        ]
+        parts = map(_expression, re.findall(r"%.|.", pattern))
         self._regex = re.compile(rf"(?<!\d)(?={''.join(parts)})")
 
     def aired(self, path: str) -> float | None:

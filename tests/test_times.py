@@ -1,3 +1,5 @@
+"""Reading and printing places in a recording and times on air."""
+
 from datetime import datetime
 
 import pytest

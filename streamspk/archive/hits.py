@@ -9,7 +9,11 @@ from streamspk.units import to_seconds
 
 
 class Hit(msgspec.Struct, frozen=True):
-    """`recording` is a file's path, or `stream/run`. `start_time` is when the turn was on air, if that is known."""
+    """A turn that was found. Times are seconds.
+
+    `recording` is a file's path, or `stream/run`. `start_time` is when the turn was on air, if that
+    is known.
+    """
 
     recording: str
     channel: int | None

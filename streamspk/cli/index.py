@@ -1,4 +1,4 @@
-"""`index` and `export`."""
+"""The commands `index` and `export`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ import typer
 
 from streamspk.cli.options import ConfigOption, StateOption, open_state, tell
 from streamspk.cli.results import (
-    LeastOption,
+    LeastConfidenceOption,
     PathOption,
     chosen_filter,
     counted,
@@ -42,13 +42,15 @@ FormatOption = Annotated[
 
 @dataclass(frozen=True)
 class Output:
+    """Where and in which format a command exports recordings."""
+
     folder: Path
     format: Format
     least_confidence: float
     copy_audio: bool = False
 
     def prepare(self) -> None:
-        """Fails before the work, not after it."""
+        """Makes the folder, so that a wrong one fails before the work and not after it."""
         self.folder.mkdir(parents=True, exist_ok=True)
         if not os.access(self.folder, os.W_OK | os.X_OK):
             raise StreamspkError(f"cannot write to {self.folder}")
@@ -124,12 +126,10 @@ def index(
     """Find who speaks when in recordings. Only new and changed files are read."""
     if format_ and not out:
         raise typer.BadParameter("--format needs --out")
-    if (scheduler and jobs) or (watch and forget):
-        raise typer.BadParameter(
-            "--jobs is for this machine, not --scheduler"
-            if jobs and scheduler
-            else "--forget-missing cannot go with --watch"
-        )
+    if scheduler and jobs:
+        raise typer.BadParameter("--jobs is for this machine, not --scheduler")
+    if watch and forget:
+        raise typer.BadParameter("--forget-missing cannot go with --watch")
     with usage():
         pattern = NamePattern(aired) if aired else None
     for path in paths:
@@ -158,6 +158,7 @@ def index(
 
 
 def _index(state: State, found: Found, options: Options) -> Summary:
+    """Indexes one batch, with progress and a summary on stderr."""
     from streamspk.archive.indexing.batch import index_found
     from streamspk.cli.progress import IndexProgress, tell_problem
 
@@ -173,6 +174,7 @@ def _index(state: State, found: Found, options: Options) -> Summary:
 def _watch(
     state: State, paths: list[Path], settle_s: float, options: Options, output: Output | None
 ) -> None:
+    """Indexes and exports files as they arrive, until it is interrupted or terminated."""
     from streamspk.archive.indexing.batch import rows_for
     from streamspk.archive.indexing.watch import arrivals
 
@@ -194,7 +196,7 @@ def export(
     out: Annotated[Path, typer.Option("--out", metavar="DIR", help="Where to write.")],
     format_: FormatOption = None,
     path: PathOption = None,
-    least: LeastOption = None,
+    least_confidence: LeastConfidenceOption = None,
     copy_audio: Annotated[
         bool,
         typer.Option(
@@ -210,7 +212,7 @@ def export(
         raise typer.BadParameter("--copy-audio needs --format html")
     opened, settings = open_state(state, config)
     with opened:
-        wanted = chosen_filter(settings, least, path)
+        wanted = chosen_filter(settings, least_confidence, path)
         rows = list(filter(wanted.admits, opened.index().listed_recordings()))
         if path and not rows:
             raise StreamspkError(f"no recording's path fits '{path}'")

@@ -18,7 +18,8 @@ StateOption = Annotated[
     typer.Option(
         "--state",
         metavar="DIR",
-        help="The state directory. Default: $STREAMSPK_STATE, the configuration's, or your data directory.",
+        help="The state directory. Default: $STREAMSPK_STATE,"
+        " the configuration's, or your data directory.",
     ),
 ]
 ConfigOption = Annotated[
@@ -42,7 +43,7 @@ def open_state(state: Path | None, config: Path | None) -> tuple[State, Config]:
 
 
 def printable(text: object) -> str:
-    """One line that cannot steer a terminal: control characters and undecodable bytes are spelled out."""
+    """Text as one line that cannot steer a terminal: control characters are spelled out."""
     return "".join(
         ascii(c)[1:-1] if unicodedata.category(c) in {"Cc", "Cs", "Zl", "Zp"} else c
         for c in str(text)
@@ -60,14 +61,14 @@ def tell(message: str) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Aligned columns on stdout. Cells are never cut, wrapped or read as markup."""
-    from rich.cells import cell_len
+    """Aligned columns on stdout. Cells are never cut, wrapped or read as markup.
+
+    rich measures the cells. Its `Table` would take many seconds over an archive's recordings.
+    """
+    from rich.cells import cell_len, set_cell_size
 
     lines = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        print(
-            "  ".join(
-                c + " " * (width - cell_len(c)) for c, width in zip(line, widths, strict=True)
-            ).rstrip()
-        )
+        cells = (set_cell_size(cell, width) for cell, width in zip(line, widths, strict=True))
+        print("  ".join(cells).rstrip())

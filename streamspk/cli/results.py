@@ -1,4 +1,4 @@
-"""What the commands that read the index share: their filters, and their notes on the index's condition."""
+"""What the commands that read the index share: filters, and notes on the index's condition."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ from streamspk.state.directory import State
 from streamspk.store.index.rows import ANY_TIME, AirTimes
 from streamspk.times import parse_air_time
 
-LeastOption = Annotated[
+LeastConfidenceOption = Annotated[
     float | None,
     typer.Option(
         "--least-confidence",
@@ -33,6 +33,7 @@ PathOption = Annotated[
 
 
 def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as '1 file' or '1,200 files'."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -47,12 +48,13 @@ def usage() -> Iterator[None]:
 
 def chosen_filter(
     settings: Config,
-    least: float | None,
+    least_confidence: float | None,
     path: str | None = None,
     since: str | None = None,
     until: str | None = None,
 ) -> Filter:
-    if least is not None and not 0 <= least <= 1:
+    """The filter that a command's options stand for."""
+    if least_confidence is not None and not 0 <= least_confidence <= 1:
         raise typer.BadParameter("--least-confidence is a probability, from 0 to 1")
     with usage():
         times = AirTimes(
@@ -61,7 +63,9 @@ def chosen_filter(
         )
     if times.since is not None and times.until is not None and times.since >= times.until:
         raise typer.BadParameter("--since must come before --until")
-    return Filter(settings.least_confidence if least is None else least, path, times)
+    if least_confidence is None:
+        least_confidence = settings.least_confidence
+    return Filter(least_confidence, path, times)
 
 
 def tell_limits(state: State, times: AirTimes = ANY_TIME) -> None:

@@ -1,4 +1,4 @@
-"""`search`, `recordings` and `correct`."""
+"""The commands `search`, `recordings` and `correct`."""
 
 import sys
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ from streamspk.cli.options import (
     tell,
 )
 from streamspk.cli.results import (
-    LeastOption,
+    LeastConfidenceOption,
     PathOption,
     chosen_filter,
     counted,
@@ -28,6 +28,7 @@ from streamspk.cli.results import (
     usage,
 )
 from streamspk.jsonl import json_line
+from streamspk.store.index.rows import Recording
 from streamspk.store.speakers import find_speaker
 from streamspk.times import clock, local_time, parse_air_time, parse_clock, rfc3339
 from streamspk.units import to_samples, to_seconds
@@ -48,7 +49,7 @@ def search(
     totals: Annotated[
         bool, typer.Option("--totals", help="Add up airtime, for NAME or for everyone.")
     ] = False,
-    least: LeastOption = None,
+    least_confidence: LeastConfidenceOption = None,
     path: PathOption = None,
     since: Annotated[
         str | None, typer.Option("--since", metavar="DATE", help="On air from this date or time.")
@@ -66,7 +67,7 @@ def search(
         raise typer.BadParameter("give one of NAME, --like, --voice and --totals")
     opened, settings = open_state(state, config)
     with opened:
-        wanted = chosen_filter(settings, least, path, since, until)
+        wanted = chosen_filter(settings, least_confidence, path, since, until)
         if totals:
             _print_totals(searches.totals(opened, wanted, name), as_json)
         elif name is not None:
@@ -93,9 +94,14 @@ def _print_hits(hits: Iterable[Hit], as_json: bool) -> None:
 
 def _line(hit: Hit) -> str:
     span = " - ".join(clock(to_samples(at_s), 2) for at_s in (hit.start, hit.end))
-    on_air = f"on air {local_time(parse_air_time(hit.start_time))}" if hit.start_time else ""
-    notes = (on_air, "corrected" * hit.corrected, "out of date" * hit.out_of_date)
-    return "  ".join(["", span, f"{hit.confidence:.2f}", hit.label, *filter(None, notes)]) + "\n"
+    cells = ["", span, f"{hit.confidence:.2f}", hit.label]
+    if hit.start_time:
+        cells.append(f"on air {local_time(parse_air_time(hit.start_time))}")
+    if hit.corrected:
+        cells.append("corrected")
+    if hit.out_of_date:
+        cells.append("out of date")
+    return "  ".join(cells) + "\n"
 
 
 def _print_totals(rows: list[searches.Airtime], as_json: bool) -> None:
@@ -127,27 +133,32 @@ def list_recordings(
     if problems:
         rows = [row for row in rows if row.status in ("failed", "partial") or row.outdated]
     if as_json:
-        for row in rows:
-            record = {
-                "recording": row.name,
-                "channel": row.channel or None,
-                "duration": to_seconds(row.samples),
-            }
-            start_time = None if row.aired is None else rfc3339(row.aired)
-            condition = {"status": row.status, "cause": row.note, "out_of_date": bool(row.outdated)}
-            sys.stdout.write(json_line(record | {"start_time": start_time} | condition))
+        sys.stdout.writelines(map(_recording_as_json, rows))
     elif rows:
-        statuses = [
-            row.status + ", out of date" * row.outdated + (f": {row.note}" if row.note else "")
-            for row in rows
-        ]
         cells = [
-            (row.title, clock(row.samples), local_time(row.aired), s)
-            for row, s in zip(rows, statuses, strict=True)
+            (row.title, clock(row.samples), local_time(row.aired), _status(row)) for row in rows
         ]
         print_table(("recording", "length", "on air", "status"), cells)
     else:
-        tell("Found no recordings" + " with problems" * problems + ".")
+        tell("Found no recordings with problems." if problems else "Found no recordings.")
+
+
+def _recording_as_json(row: Recording) -> str:
+    record = {
+        "recording": row.name,
+        "channel": row.channel or None,
+        "duration": to_seconds(row.samples),
+        "start_time": None if row.aired is None else rfc3339(row.aired),
+        "status": row.status,
+        "cause": row.note,
+        "out_of_date": bool(row.outdated),
+    }
+    return json_line(record)
+
+
+def _status(row: Recording) -> str:
+    status = f"{row.status}, out of date" if row.outdated else row.status
+    return f"{status}: {row.note}" if row.note else status
 
 
 @app.command()
@@ -180,20 +191,16 @@ def correct(
     with opened:
         found = searches.find_recording(opened, recording, channel)
         if name is None:
-            print(
-                f"Withdrew the correction of {counted(corrections.undo(opened, found, at, whole_voice), 'turn')}."
-            )
+            withdrawn = corrections.undo(opened, found, at, whole_voice)
+            print(f"Withdrew the correction of {counted(withdrawn, 'turn')}.")
             return
         stored = corrections.stored_name(opened, name)
         turns = corrections.correct(
             opened, found, at, stored, whole_voice, settings.least_confidence
         )
         span = f"{clock(turns[0].start, 2)} - {clock(turns[-1].end, 2)}"
-        was = sorted({turn.label for turn in turns})
-        print(
-            printable(
-                f"{found.title}, {counted(len(turns), 'turn')}, {span}: {', '.join(was)} is now {stored or 'unknown'}"
-            )
-        )
+        was = ", ".join(sorted({turn.label for turn in turns}))
+        place = f"{found.title}, {counted(len(turns), 'turn')}, {span}"
+        print(printable(f"{place}: {was} is now {stored or 'unknown'}"))
         if stored and not find_speaker(opened.db, stored):
             tell(f"{stored} is not enrolled, so only corrected turns carry that name.")

@@ -1,8 +1,7 @@
-"""`enroll` and `speakers`."""
+"""The commands `enroll` and `speakers`."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -19,7 +18,9 @@ from streamspk.cli.options import (
     printable,
     tell,
 )
+from streamspk.cli.results import counted
 from streamspk.errors import StreamspkError
+from streamspk.jsonl import json_line
 from streamspk.names import checked_name, is_reserved, name_key
 from streamspk.store.speakers import list_speakers
 from streamspk.units import to_seconds
@@ -80,11 +81,8 @@ def enroll(
                 reports.append(add_speaker(opened, checked_name(person), read(), replace, force))
                 print(printable(describe_enrollment(reports[-1])), flush=True)
             except StreamspkError as error:
-                tell(
-                    f"streamspk: {error}"
-                    if str(error).startswith(person)
-                    else f"streamspk: {person}: {error}"
-                )
+                who = "" if str(error).startswith(person) else f"{person}: "
+                tell(f"streamspk: {who}{error}")
         for report in conclude(opened, reports) if reports else []:
             warn_of_double(report)
     if len(reports) < len(people):
@@ -108,9 +106,8 @@ def _people(
             if not is_reserved(n) and (name is None or name_key(n) == name_key(name))
         ]
         if not chosen:
-            raise StreamspkError(
-                f"{labels} has no label to enroll{f' as {name}' if name else ''}; it has {', '.join(found)}"
-            )
+            wanted = f"label to enroll as {name}" if name else "label to enroll"
+            raise StreamspkError(f"{labels} has no {wanted}; it has {', '.join(found)}")
         return [(label, found[label].copy) for label in chosen]
     if name is not None:
         return [(checked_name(name), partial(read_clips, paths))]
@@ -124,11 +121,13 @@ def _people(
 def warn_of_double(report: EnrollmentReport) -> None:
     if report.sounds_like:
         tell(
-            f"warning: {report.name} sounds like {report.sounds_like}. One voice under two names gets neither."
+            f"warning: {report.name} sounds like {report.sounds_like}."
+            " One voice under two names gets neither."
         )
 
 
 def describe_enrollment(report: EnrollmentReport) -> str:
+    """One line on what was kept of a speaker's audio, and what was left out."""
     if not report.kept_s:
         return f"{report.name}: already has this audio"
     line = f"{report.name}: enrolled with {report.kept_s:.0f} s of speech"
@@ -139,7 +138,7 @@ def describe_enrollment(report: EnrollmentReport) -> str:
     amounts = {"without speech": report.non_speech_s, "of other voices": report.other_voices_s}
     dropped = [f"{seconds:.0f} s {what}" for what, seconds in amounts.items() if seconds >= 1]
     if report.repeated_clips:
-        dropped.append(f"{report.repeated_clips} repeated clip{'s' * (report.repeated_clips > 1)}")
+        dropped.append(counted(report.repeated_clips, "repeated clip"))
     return f"{line}; left out {', '.join(dropped)}" if dropped else line
 
 
@@ -152,7 +151,8 @@ def list_(
         enrolled = list_speakers(opened.db)
     if as_json:
         for speaker in enrolled:
-            print(json.dumps({"speaker": speaker.name, "speech_s": to_seconds(speaker.samples)}))
+            record = {"speaker": speaker.name, "speech_s": to_seconds(speaker.samples)}
+            print(json_line(record), end="")
     elif enrolled:
         print_table(
             ("speaker", "speech"), [(s.name, f"{to_seconds(s.samples):.0f} s") for s in enrolled]
@@ -184,7 +184,9 @@ def remove(
     state: StateOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Erase a speaker: their clips, their profile, their turns' voiceprints, and their name in stored events."""
+    """Erase a speaker: their clips, their profile, their turns' voiceprints, and their name in
+    stored events.
+    """
     from streamspk.speakers import erase
 
     with open_state(state, config)[0] as opened:
@@ -197,10 +199,12 @@ def remove(
             )
         voiceprints, events = erase.remove(opened, name)
     print(
-        f"Erased {name}: the clips, the profile, {voiceprints} voiceprints, and the name in {events} events."
+        f"Erased {name}: the clips, the profile, {voiceprints} voiceprints,"
+        f" and the name in {events} events."
     )
     print(
-        "Exports, backups and events already delivered to subscribers are beyond this command's reach."
+        "Exports, backups and events already delivered to subscribers"
+        " are beyond this command's reach."
     )
 
 

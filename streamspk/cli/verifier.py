@@ -26,8 +26,8 @@ CohortOption = Annotated[
     typer.Option(
         "--cohort",
         metavar="FOLDER",
-        help="Voices to calibrate a verifier on, a subfolder for each person. Default: the enrolled speakers."
-        " CAM++ needs none.",
+        help="Voices to calibrate a verifier on, a subfolder for each person."
+        " Default: the enrolled speakers. CAM++ needs none.",
     ),
 ]
 
@@ -52,18 +52,22 @@ def use_verifier(
         known = prepared.verifier.known
         if source in HUB and known != source:
             tell(
-                f"warning: this is not the network that was tested as {source}, so it needs calibrating here."
+                f"warning: this is not the network that was tested as {source},"
+                " so it needs calibrating here."
             )
         if known and cohort:
             tell(f"The cohort is not needed: {known} comes calibrated.")
         switch.use_verifier(opened, prepared.verifier, people)
-        calibrated = (
-            f"recognised as {known}"
-            if known
-            else f"calibrated on {'the cohort' if cohort else 'the enrolled'}"
-        )
-        faster = f"in 8 bits, {prepared.speed_up:.1f} times as fast, at a cosine of {prepared.agreement:.3f}"
-        form = faster if prepared.speed_up > 1 else "as given"
+        if known:
+            calibrated = f"recognised as {known}"
+        else:
+            calibrated = "calibrated on the cohort" if cohort else "calibrated on the enrolled"
+        form = "as given"
+        if prepared.speed_up > 1:
+            form = (
+                f"in 8 bits, {prepared.speed_up:.1f} times as fast,"
+                f" at a cosine of {prepared.agreement:.3f}"
+            )
         print(f"The verifier is on: {calibrated}, and run {form}.")
         _report(opened)
 

@@ -1,4 +1,4 @@
-"""`voices`."""
+"""The commands `voices list` and `voices name`."""
 
 from __future__ import annotations
 
@@ -72,9 +72,8 @@ def _write_clip(path: Path, excerpt: Excerpt) -> Path:
 
     (samples,) = cut([excerpt])
     with replacing(path) as draft, draft.open("wb") as file:
-        soundfile.write(
-            file, samples * (0.9 / max(float(abs(samples).max()), 1e-6)), RATE, format="WAV"
-        )
+        peak = max(float(abs(samples).max()), 1e-6)
+        soundfile.write(file, samples * (0.9 / peak), RATE, format="WAV")
     return path
 
 
@@ -83,12 +82,8 @@ def _as_text(group: Recurring, samples: list[tuple[Excerpt, Path | None]]) -> st
         f"voice {group.id}: {clock(group.samples)} in {counted(group.recordings, 'recording')}"
     ]
     for (recording, start, end), file in samples:
-        lines.append(
-            printable(
-                f"  {clock(start)} - {clock(end)}  {recording.title}"
-                + (f"  ->  {file}" if file else "")
-            )
-        )
+        line = f"  {clock(start)} - {clock(end)}  {recording.title}"
+        lines.append(printable(f"{line}  ->  {file}" if file else line))
     return "\n".join(lines) + "\n"
 
 
@@ -101,8 +96,8 @@ def _as_json(group: Recurring, samples: list[tuple[Excerpt, Path | None]]) -> st
             "channel": row.channel or None,
             "start": to_seconds(start),
             "end": to_seconds(end),
+            "clip": file and as_text(str(file)),
         }
-        | {"clip": file and as_text(str(file))}
         for (row, start, end), file in samples
     ]
     return json_line(
@@ -144,11 +139,9 @@ def name_(
         report = enroll(opened, checked_name(name), enrollment_clips(opened, group), force=force)
         print(printable(describe_enrollment(report)))
         for row in totals(opened, chosen_filter(settings, None), report.name):
-            print(
-                printable(
-                    f"{row.speaker} is named in {counted(row.turns, 'turn')} of {counted(row.recordings, 'recording')}."
-                )
-            )
+            turns = counted(row.turns, "turn")
+            recordings = counted(row.recordings, "recording")
+            print(printable(f"{row.speaker} is named in {turns} of {recordings}."))
         warn_of_double(report)
 
 

@@ -41,12 +41,16 @@ def token(text: str) -> str:
 
 
 def field(name: str) -> str:
-    """A token that table readers, such as pyannote's, take for text: not a missing value, and no opening quote."""
+    """A name as an RTTM field that readers such as pyannote's take for text.
+
+    It is never a missing value such as NA, and never opens a quote.
+    """
     text = re.sub(r'^"', "\u201c", token(name))
     return f"{text}_" if _MISSING.fullmatch(text.rstrip("_")) else text
 
 
 def _name(text: str) -> str:
+    """Undoes the escaping of `field`."""
     return text.removesuffix("_") if _MISSING.fullmatch(text.rstrip("_")) else text
 
 

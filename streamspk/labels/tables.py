@@ -9,39 +9,43 @@ from streamspk.errors import StreamspkError
 
 
 def read_rows(path: Path) -> list[tuple[int, list[str]]]:
-    """Each line's number and cells. Tabs, semicolons, commas or spaces part the cells; `#` begins a comment line."""
+    """Each line's number and cells.
+
+    Tabs, semicolons, commas or spaces part the cells. `#` begins a comment line.
+    """
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise StreamspkError(f"{path}: not UTF-8 text; save it as UTF-8") from None
-    kept = [
-        (number, line)
-        for number, line in enumerate(lines, 1)
-        if line.strip() and line.lstrip()[0] != "#"
-    ]
-    delimiter = next(
-        (mark for mark in "\t;," if 2 * sum(mark in line for _, line in kept) > len(kept)), " "
-    )
-    try:
-        rows = [
-            (n, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
-            for n, line in kept
-        ]
-    except csv.Error as error:
-        raise StreamspkError(f"{path}: {error}") from None
-    return [
-        (number, [cell.strip() for cell in cells])
-        for number, cells in rows
-        if "".join(cells).strip()
-    ]
+    lines = {
+        number: line
+        for number, line in enumerate(text.splitlines(), 1)
+        if line.strip() and not line.lstrip().startswith("#")
+    }
+    delimiter = _delimiter(list(lines.values()))
+    rows = []
+    for number, line in lines.items():
+        try:
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        except csv.Error as error:
+            raise StreamspkError(f"{path}: {error}") from None
+        if "".join(cells).strip():
+            rows.append((number, [cell.strip() for cell in cells]))
+    return rows
+
+
+def _delimiter(lines: list[str]) -> str:
+    """The first of the usual delimiters that most lines have, or else a space."""
+    for mark in "\t;,":
+        if 2 * sum(mark in line for line in lines) > len(lines):
+            return mark
+    return " "
 
 
 def path_in(folder: Path, cell: str) -> Path:
-    """A relative path starts from `folder`, and may be written as on Windows or with macOS's accents."""
-    spellings = (
-        cell,
-        *(unicodedata.normalize(form, cell.replace("\\", "/")) for form in ("NFC", "NFD")),
-    )
-    return next(
-        (folder / text for text in spellings if os.path.lexists(folder / text)), folder / cell
-    )
+    """The path that a cell names, from `folder`. It may have backslashes or macOS's accents."""
+    slashed = cell.replace("\\", "/")
+    for text in (cell, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD"))):
+        if os.path.lexists(folder / text):
+            return folder / text
+    return folder / cell

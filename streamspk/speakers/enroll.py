@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,9 +24,8 @@ from streamspk.units import RATE
 
 DIGEST_STEP_S = 5
 PROBE_S = 10
-SAME_VOICE_LLR = (
-    4.0  # above the log of the number of speakers, since each is a chance to match by luck
-)
+# Above the log of the number of speakers, since each is a chance to match by luck.
+SAME_VOICE_LLR = 4.0
 OTHER_VOICE_LLR = -2.0
 
 
@@ -54,9 +54,9 @@ def enroll(
 def add_speaker(
     state: State, name: str, clips: Sequence[Samples], anew: bool = False, force: bool = False
 ) -> EnrollmentReport:
-    """The first half of `enroll`; call `conclude` once after any number of these.
+    """Stores a speaker's clips and profile. Call `conclude` once after any number of these.
 
-    `anew` drops the speaker's earlier clips. `force` adds clips although they sound like someone else.
+    `anew` drops their earlier clips. `force` adds clips although they sound like someone else.
     """
     name = checked_name(name)
     recogniser = state.recogniser()
@@ -105,16 +105,16 @@ def add_speaker(
 
 
 def conclude(state: State, reports: Sequence[EnrollmentReport]) -> list[EnrollmentReport]:
-    """Names the new speakers in the index, and notes who sounds like someone enrolled under another name."""
+    """Names the new speakers in the index, and notes who sounds like someone else enrolled."""
     state.update_index()
     roster = state.pipeline().roster
     return [replace(report, sounds_like=_double(roster, report), probe=None) for report in reports]
 
 
 def _unheard(clips: Sequence[Samples], seen: set[bytes]) -> tuple[list[Samples], set[bytes]]:
-    """Each clip from where it parts from all audio given before, and the digests of the new beginnings.
+    """Each clip from where it parts from all audio given before, and the new digests.
 
-    A whole clip's digest would not do: how much of a long file is read depends on what comes with it.
+    A whole clip's digest would not do: how much of a file is read depends on what comes with it.
     """
     step = DIGEST_STEP_S * RATE
     fresh = []
@@ -132,24 +132,28 @@ def _unheard(clips: Sequence[Samples], seen: set[bytes]) -> tuple[list[Samples],
     return fresh, digests
 
 
-def _compare(roster: Roster, probe: Voiceprint, name: str) -> tuple[float, float, str | None]:
-    """The probe's ratio for that speaker; and the best other's, with their name if it is more than luck."""
-    scores = dict(
-        zip((s.name for s in roster.speakers), roster.scores(probe[None])[0].tolist(), strict=True)
-    )
+class _Likeness(NamedTuple):
+    """How some audio fits its supposed speaker, and the best of the others."""
+
+    own_llr: float
+    other_llr: float
+    other: str | None  # None unless the fit is more than luck
+
+
+def _compare(roster: Roster, probe: Voiceprint, name: str) -> _Likeness:
+    """Scores a probe against everyone who is enrolled."""
+    names = [speaker.name for speaker in roster.speakers]
+    scores = dict(zip(names, roster.scores(probe[None])[0].tolist(), strict=True))
     own = scores.pop(name, math.inf)
     if not scores:
-        return own, -math.inf, None
+        return _Likeness(own, -math.inf, None)
     other = max(scores, key=scores.__getitem__)
-    return (
-        own,
-        scores[other],
-        other if scores[other] > SAME_VOICE_LLR + math.log(len(scores)) else None,
-    )
+    is_alike = scores[other] > SAME_VOICE_LLR + math.log(len(scores))
+    return _Likeness(own, scores[other], other if is_alike else None)
 
 
 def _double(roster: Roster, report: EnrollmentReport) -> str | None:
-    return None if report.probe is None else _compare(roster, report.probe, report.name)[2]
+    return None if report.probe is None else _compare(roster, report.probe, report.name).other
 
 
 def _refuse_another_voice(state: State, speaker: Speaker, probe: Voiceprint) -> None:

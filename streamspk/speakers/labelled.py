@@ -19,7 +19,10 @@ OVERRUN_S = 2.0
 
 
 def labelled_clips(rttm: Path, audio: Path) -> dict[str, list[Samples]]:
-    """Each label's longest stretches where nobody else speaks, up to MAX_AUDIO_S. The audio is never held whole."""
+    """Each label's longest stretches where nobody else speaks, up to `MAX_AUDIO_S`.
+
+    The audio is never held whole.
+    """
     segments = _of_recording(read_rttm(rttm), rttm, audio)
     spelled = {name_key(segment.speaker): segment.speaker for segment in reversed(segments)}
     clips: dict[str, list[Samples]] = {name: [] for name in sorted(spelled.values())}
@@ -27,12 +30,13 @@ def labelled_clips(rttm: Path, audio: Path) -> dict[str, list[Samples]]:
     for channel in channels:
         heard = [segment for segment in segments if segment.channel == channel]
         pieces = sorted(_solo_pieces(heard))
-        from_one = channel + (channels[0] == 0)
+        from_one = channel + 1 if channels[0] == 0 else channel
         chunks = read_chunks(audio, from_one if channels[-1] > 1 or channels[1:] else None)
         cut, samples = cut_spans(chunks, [piece[:2] for piece in pieces], to_end=True)
         if (last := max(segment.end for segment in heard)) > samples + to_samples(OVERRUN_S):
             raise StreamspkError(
-                f"{rttm} has labels up to {last / RATE:.0f} s, but {audio} ends at {samples / RATE:.0f} s"
+                f"{rttm} has labels up to {last / RATE:.0f} s,"
+                f" but {audio} ends at {samples / RATE:.0f} s"
             )
         for (_, _, key), clip in zip(pieces, cut, strict=True):
             clips[spelled[key]].append(clip)
@@ -40,24 +44,24 @@ def labelled_clips(rttm: Path, audio: Path) -> dict[str, list[Samples]]:
 
 
 def _of_recording(segments: list[Segment], rttm: Path, audio: Path) -> list[Segment]:
+    """The labels that belong to this audio file."""
     recordings = sorted({segment.recording for segment in segments})
     if not recordings:
         raise StreamspkError(f"{rttm} has no SPEAKER lines")
+    if len(recordings) == 1:
+        return segments
     names = {name_key(token(audio.stem)), name_key(token(audio.name))}
-    chosen = (
-        segments
-        if len(recordings) == 1
-        else [s for s in segments if name_key(s.recording) in names]
-    )
+    chosen = [segment for segment in segments if name_key(segment.recording) in names]
     if not chosen:
         raise StreamspkError(
-            f"{rttm} labels {len(recordings)} recordings, such as '{recordings[0]}', but not '{audio.stem}'"
+            f"{rttm} labels {len(recordings)} recordings, such as '{recordings[0]}',"
+            f" but not '{audio.stem}'"
         )
     return chosen
 
 
 def _solo_pieces(segments: Sequence[Segment]) -> Iterable[tuple[int, int, str]]:
-    """(start, end, name's key)."""
+    """(start, end, name's key) of the longest stretches in which one person speaks alone."""
     edges = sorted(
         (at, step, name_key(s.speaker))
         for s in segments

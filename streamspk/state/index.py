@@ -36,8 +36,8 @@ class NamedTurn(NamedTuple):
 
 
 @dataclass(slots=True)
-class Speech:
-    """An amount of speech."""
+class TurnTotals:
+    """A number of turns, and their total length."""
 
     turns: int = 0
     samples: int = 0
@@ -89,9 +89,9 @@ class Index:
         least_confidence: float,
         voice_ids: Iterable[int] | None = None,
         times: AirTimes = ANY_TIME,
-    ) -> dict[str | None, Speech]:
+    ) -> dict[str | None, TurnTotals]:
         """`named_turns` added up for each speaker, None included, without reading most turns."""
-        speech: dict[str | None, Speech] = defaultdict(Speech)
+        speech: dict[str | None, TurnTotals] = defaultdict(TurnTotals)
         corrected = []
         with snapshot(self._db):
             for voice in turns.totals(self._db, recording, voice_ids, times):

@@ -1,3 +1,5 @@
+"""A small indexed archive, and ways to add audio and read results."""
+
 import json
 import shutil
 
@@ -51,7 +53,7 @@ def archive_once(cli, enrolled_once, talk, save, tmp_path_factory):
 
 @pytest.fixture
 def indexed(archive_once, tmp_path):
-    """A state of the test's own with Ada and Ben enrolled, and the conversation and the guest alone indexed."""
+    """A state of the test's own: Ada and Ben enrolled, the conversation and the guest indexed."""
     with State(shutil.copytree(archive_once / "state", tmp_path / "indexed")) as opened:
         yield opened
 

@@ -37,7 +37,7 @@ def add_recording(state, path, turns, relative=None, channel=0, samples=None):
     return recording
 
 
-def assert_finds(hits, person, least=0.75):
+def assert_finds(hits, person, min_recall=0.75):
     """Most of that person's speech in the conversation, and little else."""
     truth = [
         (s.start / 16_000, s.end / 16_000)
@@ -49,5 +49,5 @@ def assert_finds(hits, person, least=0.75):
         for hit in hits
         for start, end in truth
     )
-    assert shared > least * sum(end - start for start, end in truth)
+    assert shared > min_recall * sum(end - start for start, end in truth)
     assert shared > 0.85 * sum(hit["end"] - hit["start"] for hit in hits)

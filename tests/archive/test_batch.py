@@ -1,3 +1,5 @@
+"""`index` on real folders: changes, failures, drop folders and clusters."""
+
 import faulthandler
 import os
 import resource
@@ -22,6 +24,7 @@ from tests.archive.made import assert_finds
 from tests.audio.encode import broadcast_wav, encode
 
 RATE = 16_000
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
@@ -44,9 +47,16 @@ def until(condition):
         time.sleep(0.02)
 
 
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 @contextmanager
 def running(*arguments):
-    with subprocess.Popen([sys.executable, "-m", *map(str, arguments)]) as process:
+    with subprocess.Popen([sys.executable, "-m", *map(str, arguments)], cwd=ROOT) as process:
         try:
             yield process
         finally:
@@ -248,12 +258,12 @@ def test_a_killed_run_is_taken_up_where_it_stopped(index, enrolled, lines, show,
     (tmp_path / "in").mkdir()
     for number in range(5):
         (tmp_path / f"in/{number}.flac").symlink_to(show)
-    with running(
-        "streamspk", "index", tmp_path / "in", "--jobs", 1, "--state", enrolled.path
-    ) as process:
+    arguments = ("index", tmp_path / "in", "--jobs", 1, "--state", enrolled.path)
+    # Its third file never ends, so the run cannot finish before it is killed.
+    with running("tests.archive.stuck_on_third_file", *arguments) as process:
         until(lambda: enrolled.db.execute("SELECT 1 FROM recordings").fetchone())
-        (worker,) = [child.pid for child in psutil.Process(process.pid).children()]
-    until(lambda: not Path(f"/proc/{worker}/exe").exists())
+        (worker,) = psutil.Process(process.pid).children()
+    until(lambda: has_ended(worker))
     kept = len(statuses(lines, enrolled))
     assert 0 < kept < 5
     assert f"{kept} unchanged" in index(tmp_path / "in")
@@ -267,6 +277,7 @@ def test_a_killed_run_is_taken_up_where_it_stopped(index, enrolled, lines, show,
     assert turns == [turns[0]] * 5
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells of a file's writers")
 def test_a_drop_folder_gives_up_its_files_once_they_are_written(
     enrolled, lines, talk, save, tmp_path
 ):
@@ -300,9 +311,18 @@ def test_a_drop_folder_gives_up_its_files_once_they_are_written(
 def test_a_cluster_outlives_a_killed_worker(enrolled, indexed, lines, show, tmp_path):
     from distributed import Client, LocalCluster
 
+    taken = tmp_path / "taken"
+
+    def hang_on_the_first_file():
+        def hang(_):
+            taken.touch()
+            time.sleep(1_000)
+
+        work.Media = hang
+
     def is_busy():
         assert run.poll() is None
-        return any(key.startswith("hear") for key in client.processing()[target])
+        return taken.exists()
 
     (tmp_path / "in").mkdir()
     for number in range(4):
@@ -339,6 +359,8 @@ def test_a_cluster_outlives_a_killed_worker(enrolled, indexed, lines, show, tmp_
             (target,) = [
                 a for a, w in client.scheduler_info()["workers"].items() if w["name"] == "doomed"
             ]
+            # It never finishes its file, so the run cannot end before the worker is killed.
+            client.run(hang_on_the_first_file, workers=[target])
             with running(
                 "streamspk",
                 "index",

@@ -1,3 +1,5 @@
+"""The export formats, and the names of exported files."""
+
 import csv
 import html
 import json
@@ -197,6 +199,8 @@ def test_a_file_appears_whole_or_not_at_all(tmp_path):
     with pytest.raises(KeyboardInterrupt), replacing(tmp_path / "a.txt") as draft:
         draft.write_text("half")
         raise KeyboardInterrupt
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.txt", "old")]
+    assert [(path.name, path.read_text("utf-8")) for path in tmp_path.iterdir()] == [
+        ("a.txt", "old")
+    ]
     with pytest.raises(StreamspkError, match=r"cannot write .*a\.txt/b"):
         write_file(tmp_path / "a.txt/b", "")

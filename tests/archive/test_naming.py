@@ -1,3 +1,5 @@
+"""Names in the index follow enrollments, corrections, removals and new models."""
+
 import shutil
 from itertools import pairwise
 
@@ -122,7 +124,8 @@ def test_removing_a_speaker_erases_their_voiceprints_and_their_name(run, indexed
         lines(indexed, "search", "--voice", voice["id"], "--path", "show")[0]["start"],
         "adalberta",
     )
-    query = "SELECT vector FROM voiceprints JOIN voices ON id = voice_id WHERE speaker_id = 1 AND posterior > 0.5"
+    query = "SELECT vector FROM voiceprints JOIN voices ON id = voice_id"
+    query += " WHERE speaker_id = 1 AND posterior > 0.5"
     vectors = [vector for (vector,) in indexed.db.execute(query)]
     turns = sum(row["turns"] for row in lines(indexed, "search", "--totals"))
     assert (
@@ -210,7 +213,8 @@ def test_matching_only_the_voices_concerned_gives_what_matching_all_would(run, i
 def test_new_prior_odds_reweigh_a_voice_without_its_voiceprint(indexed):
     with indexed.transaction() as db:
         db.execute(
-            "UPDATE voices SET posterior = 0.75, second_posterior = 0, stranger = 0.25, odds = 3 * odds"
+            "UPDATE voices SET posterior = 0.75, second_posterior = 0,"
+            " stranger = 0.25, odds = 3 * odds"
         )
         indexed.raise_revision()
     indexed.update_index()

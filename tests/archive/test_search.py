@@ -1,3 +1,5 @@
+"""Searching the index by name, by example and by recurring voice."""
+
 import subprocess
 import sys
 from datetime import datetime, timedelta
@@ -96,7 +98,8 @@ def test_a_live_turn_is_found_by_its_own_air_time(enrolled, lines):
 
 
 def test_a_search_by_name_loads_no_engine(indexed):
-    code = "import sys; from streamspk.cli.main import build; build()(sys.argv[1:], standalone_mode=False)"
+    code = "import sys; from streamspk.cli.main import build"
+    code += "; build()(sys.argv[1:], standalone_mode=False)"
     code += "; print(sorted({'numpy', 'numba', 'scipy', 'av', 'jinja2'} & set(sys.modules)))"
     said = subprocess.check_output(
         [sys.executable, "-c", code, "search", "Ada", "--state", indexed.path], text=True
@@ -134,7 +137,7 @@ def test_voices_beyond_the_seeds_join_their_groups():
     )
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     # The regulars' voices are the shortest of all, but add up.
-    seeds = choose_seeds(np.where(people < 5, 100, 300), most=200)
+    seeds = choose_seeds(np.where(people < 5, 100, 300), max_seeds=200)
     groups = Groups(lambda a, b: 40 * (a @ b.T - 0.5), vectors[seeds])
     labels = groups.sort(vectors)[0]
     for person in range(5):

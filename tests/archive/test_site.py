@@ -1,3 +1,5 @@
+"""The review site's pages and audio."""
+
 import shutil
 
 import pytest
@@ -78,7 +80,9 @@ def test_a_second_export_leaves_no_page_of_a_removed_speaker(cli, indexed, tmp_p
     for name in ("Ada", "Ben"):
         cli("speakers", "remove", name, "--yes", "--state", indexed.path)
     cli(*export)
-    assert not any(">Ben<" in path.read_text() for path in (tmp_path / "site").rglob("*.html"))
+    assert not any(
+        ">Ben<" in path.read_text("utf-8") for path in (tmp_path / "site").rglob("*.html")
+    )
     assert (tmp_path / "site/pages/notes.html").exists()
 
 
@@ -89,6 +93,6 @@ def test_a_long_recording_is_cut_into_pages(cli, state, tmp_path, monkeypatch):
     )
     cli("export", "--out", tmp_path, "--format", "html", "--state", state.path)
     assert [
-        path.read_text().count("<tr data-start")
+        path.read_text("utf-8").count("<tr data-start")
         for path in sorted(tmp_path.glob("pages/recording*"))
     ] == [4, 4, 1]

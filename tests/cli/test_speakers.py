@@ -1,3 +1,5 @@
+"""`enroll` and `speakers`."""
+
 import json
 import re
 import shutil
@@ -181,7 +183,10 @@ def test_more_clips_are_added_but_not_another_persons(cli, enrolled, tmp_path, t
 def test_speakers_come_from_a_labelled_recording(cli, state, tmp_path, ada, ben):
     labels = tmp_path / "labels.rttm"
     other = "SPEAKER another 1 0 50 <NA> <NA> Cora <NA> <NA>\n"
-    text = bundled.REFERENCE.read_text().replace("guest", "unknown-1").replace("Ada", "Zoë") + other
+    text = (
+        bundled.REFERENCE.read_text("utf-8").replace("guest", "unknown-1").replace("Ada", "Zoë")
+        + other
+    )
     labels.write_text(text.replace(" ", "\t"), encoding="utf-8-sig", newline="\r\n")
     cli("enroll", "--from", labels, bundled.CONVERSATION, "--state", state.path)
     assert list(seconds(state)) == ["Ben", "Zoë"]

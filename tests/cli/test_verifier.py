@@ -1,3 +1,5 @@
+"""`verifier` and `model`."""
+
 import json
 import shutil
 import sqlite3
@@ -104,7 +106,8 @@ def test_a_switch_that_fails_at_the_last_speaker_changes_nothing(enrolled, tmp_p
     model = shutil.copy(bundled.DEMO.with_name("builtin.npz"), tmp_path / "own.npz")
     enrolled.db.execute("UPDATE speakers SET recogniser = 'another'")
     enrolled.db.execute(
-        "CREATE TEMP TRIGGER t BEFORE UPDATE ON speakers WHEN old.name = 'Ben' BEGIN SELECT raise(ABORT, 'full'); END"
+        "CREATE TEMP TRIGGER t BEFORE UPDATE ON speakers WHEN old.name = 'Ben'"
+        " BEGIN SELECT raise(ABORT, 'full'); END"
     )
     before = snapshot(enrolled)
     with pytest.raises(sqlite3.IntegrityError, match="full"):

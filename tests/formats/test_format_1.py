@@ -44,8 +44,8 @@ def released(request, tmp_path):
 def test_every_turn_name_and_correction_is_there(released, cli, tmp_path):
     recorded, path = released
     cli("export", "--out", tmp_path / "out", "--format", "jsonl", "--state", path)
-    found = "".join(file.read_text() for file in sorted((tmp_path / "out").rglob("*.jsonl")))
-    expected = records((recorded / "turns.jsonl").read_text())
+    found = "".join(file.read_text("utf-8") for file in sorted((tmp_path / "out").rglob("*.jsonl")))
+    expected = records((recorded / "turns.jsonl").read_text("utf-8"))
     assert records(found) == [pytest.approx(turn, abs=2e-4) for turn in expected]
 
 
@@ -53,7 +53,7 @@ def test_every_event_is_there(released):
     recorded, path = released
     with State(path) as state:
         stored = [json.loads(body) for _, body in journal.read(state.db, 1, 1000)]
-    assert stored == records((recorded / "events.jsonl").read_text())
+    assert stored == records((recorded / "events.jsonl").read_text("utf-8"))
 
 
 def test_nothing_is_out_of_date_and_no_audio_is_read_again(released, cli, tmp_path):

@@ -1,9 +1,14 @@
+"""Reading RTTM as other tools and people write it."""
+
 import pytest
 
 from streamspk.errors import StreamspkError
 from streamspk.labels.rttm import Segment, read_rttm
 
-CLEAN = "SPEAKER show 1 0.50 2.25 <NA> <NA> Zoë <NA> <NA>\nSPEAKER show 1 3.00 1.00 <NA> <NA> 007 <NA> <NA>\n"
+CLEAN = (
+    "SPEAKER show 1 0.50 2.25 <NA> <NA> Zoë <NA> <NA>\n"
+    "SPEAKER show 1 3.00 1.00 <NA> <NA> 007 <NA> <NA>\n"
+)
 SEGMENTS = [Segment("show", 1, 8_000, 44_000, "Zoë"), Segment("show", 1, 48_000, 64_000, "007")]
 
 

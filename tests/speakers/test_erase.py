@@ -31,7 +31,8 @@ def test_no_byte_of_a_removed_speaker_stays_in_a_running_daemons_state(cli, enro
         clips = column("SELECT flac FROM clips WHERE speaker_id = ?")
         profiles = column("SELECT profile FROM speakers WHERE id = ?")
         prints = column(
-            "SELECT vector FROM voiceprints JOIN voices ON id = voice_id WHERE speaker_id = ? AND posterior > .5"
+            "SELECT vector FROM voiceprints JOIN voices ON id = voice_id"
+            " WHERE speaker_id = ? AND posterior > .5"
         )
         assert len(prints) >= 2  # live and from the file
         # Short pieces, since a long value is spread over several pages.

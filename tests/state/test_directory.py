@@ -1,3 +1,5 @@
+"""A state directory's permissions, transactions and migrations, and speakers' names."""
+
 import os
 import sqlite3
 import stat
@@ -49,7 +51,8 @@ def test_a_personal_state_below_a_shared_folder_is_private(tmp_path):
 
 def test_a_folder_with_other_files_keeps_its_mode(tmp_path):
     tmp_path.chmod(0o755)
-    (tmp_path / "notes.txt").touch(0o600)
+    (tmp_path / "notes.txt").touch()
+    (tmp_path / "notes.txt").chmod(0o600)
     with State(tmp_path):
         assert (stat.S_IMODE(tmp_path.stat().st_mode), modes(tmp_path)) == (0o755, {0o600})
 

@@ -1,3 +1,5 @@
+"""The journal keeps events in order, prunes only its oldest, and can lose a name."""
+
 from datetime import UTC, datetime
 
 from streamspk import events

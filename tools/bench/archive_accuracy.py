@@ -1,11 +1,14 @@
-"""Measure what the archive's features do to accuracy, through the commands, and print a Markdown table.
+"""Measure what the archive's features do to accuracy, and print a Markdown table.
 
-    python -m tools.bench.archive_accuracy PROGRAMMES... [--rows formats order voices] [--verifier ONNX]
+    python -m tools.bench.archive_accuracy PROGRAMMES... [--rows formats order voices]
+        [--verifier ONNX]
 
-formats  the first studio programme in other containers, rates and channel layouts, against the original
+formats  the first studio programme in other containers, rates and channel layouts, against the
+         original
 order    indexing first and enrolling afterwards, against the usual order, over all conditions
-voices   `voices list` with nobody enrolled: the people of two or more studio programmes who are found. Purity is
-         the share of the speech in a voice's turns, less 0.25 s at each end, that is its main person's.
+voices   `voices list` with nobody enrolled: the people of two or more studio programmes who are
+         found. Purity is the share of the speech in a voice's turns, less 0.25 s at each end, that
+         is its main person's.
 """
 
 import argparse
@@ -142,8 +145,8 @@ def row_voices(given: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, 
         with State(archive.path) as state:
             for line in archive("voices", "list", "--json").splitlines():
                 seconds = people_in(state, json.loads(line)["id"])
-                ((name, most),) = seconds.max_common(1)
-                purities.append(most / seconds.total())
+                ((name, main_s),) = seconds.most_common(1)
+                purities.append(main_s / seconds.total())
                 pure |= {name} if purities[-1] >= 0.95 else set()
         recurring = recurring + len(people)
         found = found + len(people & pure)

@@ -1,9 +1,11 @@
 """Measure the archive's commands at size, each as a whole process, and print a Markdown table.
 
-    python -m tools.bench.archive_scale PROGRAMMES [--rows index memory jobs] [--recordings N] [--hours N]
+    python -m tools.bench.archive_scale PROGRAMMES [--rows index memory jobs] [--recordings N]
+        [--hours N]
 
-index   a generated index of half-hour recordings, each with 300 turns by 10 voices. Half the voices are those of
-        the programmes' people, slightly disturbed; the others are strangers, pieced together from them.
+index   a generated index of half-hour recordings, each with 300 turns by 10 voices. Half the voices
+        are those of the programmes' people, slightly disturbed; the others are strangers, pieced
+        together from them.
 memory  the peak memory of `index` for a long file, against ten minutes
 jobs    the wall time of `index --jobs 2` against `--jobs 1`; it needs two idle cores
 """
@@ -64,7 +66,7 @@ def generate(state_path: Path, folder: Path, count: int) -> None:
 
 
 def apart(function, *arguments) -> None:
-    """In a process of its own, because a child's peak memory is never reported as less than its parent's."""
+    """Runs it in a process of its own: a child's peak memory is never less than its parent's."""
     process = multiprocessing.Process(target=function, args=arguments)
     process.start()
     process.join()

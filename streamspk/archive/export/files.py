@@ -1,58 +1,69 @@
 """Writes recordings' turns to a folder, each under a name of its own."""
 
-import unicodedata
+import os
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
-from streamspk.archive.export.formats import FORMATS, Document
+import msgspec
+
+from streamspk.archive.hits import Hit, hit
 from streamspk.atomic import write_file
+from streamspk.jsonl import json_line
+from streamspk.labels.document import Document, LabelledTurn
+from streamspk.labels.formats import LABEL_FORMATS, csv_table
+from streamspk.names import folded
 from streamspk.state.directory import State
+from streamspk.state.index import NamedTurn
 from streamspk.store.index.rows import Recording
 
 _LONGEST_STEM_BYTES = 240  # file systems allow 255, suffix included
 
 
 def _choices(recording: Recording) -> Iterator[str]:
-    """Ever longer names: the stem, then with its suffix, then below more and more of its folders."""
-    relative = PurePosixPath(recording.relative)
-    channel = f".ch{recording.channel}" if recording.channel else ""
+    """Ever longer names: the stem, then with its suffix, then below ever more of its folders."""
     if recording.path is None:
         # A stream may be called "..".
-        yield "/".join(
-            part.replace(".", "_") if not part.strip(".") else part
-            for part in recording.name.split("/")
-        )
-    else:
-        parts = PurePosixPath(recording.name).parts[1:]
-        whole = ["/".join(parts[-depth:]) for depth in range(len(relative.parts), len(parts) + 1)]
-        for name in (str(relative.with_name(relative.stem)), *whole):
-            if len(name.rpartition("/")[2].encode()) + len(channel) <= _LONGEST_STEM_BYTES:
-                yield name + channel
-    yield (
-        str(relative.parent / f"{relative.stem[:50]}.{recording.id}")
-        if recording.path
-        else f"run.{recording.id}"
-    )
+        folders = recording.name.split("/")
+        yield "/".join(part if part.strip(".") else part.replace(".", "_") for part in folders)
+        yield f"run.{recording.id}"
+        return
+    relative = PurePosixPath(recording.relative)
+    channel = f".ch{recording.channel}" if recording.channel else ""
+    parts = PurePosixPath(recording.name).parts[1:]
+    whole = ["/".join(parts[-depth:]) for depth in range(len(relative.parts), len(parts) + 1)]
+    for name in (str(relative.with_name(relative.stem)), *whole):
+        if len(name.rpartition("/")[2].encode()) + len(channel) <= _LONGEST_STEM_BYTES:
+            yield name + channel
+    yield str(relative.parent / f"{relative.stem[:50]}.{recording.id}")
 
 
 def stems(recordings: Sequence[Recording]) -> dict[int, str]:
-    """For each recording's id, its exports' path less the suffix. They differ even where case and accents fold."""
+    """Each recording's export path less the suffix, by id. They differ even where case folds."""
     choices = {recording.id: _choices(recording) for recording in recordings}
     chosen = {number: next(names) for number, names in choices.items()}
     while True:
-        keys = {
-            number: unicodedata.normalize("NFC", name).casefold() for number, name in chosen.items()
-        }
+        keys = {number: folded(name) for number, name in chosen.items()}
         counts = Counter(keys.values())
-        longer = {
-            n: name
-            for n, key in keys.items()
-            if counts[key] > 1 and (name := next(choices[n], None))
-        }
+        clashing = [number for number, key in keys.items() if counts[key] > 1]
+        following = {number: next(choices[number], None) for number in clashing}
+        longer = {number: name for number, name in following.items() if name}
         if not longer:
             return chosen
         chosen |= longer
+
+
+def _text(format_: str, stem: str, recording: Recording, turns: Sequence[NamedTurn]) -> str:
+    """A recording's export: labels or, as CSV and JSON lines, all that a search shows."""
+    if format_ in LABEL_FORMATS:
+        labelled = [LabelledTurn(turn.start, turn.end, turn.label) for turn in turns]
+        media = Path(os.fsdecode(recording.path)) if recording.path else None
+        document = Document(stem, labelled, recording.samples, recording.channel, media)
+        return LABEL_FORMATS[format_].write(document)
+    hits = [hit(recording, turn) for turn in turns]
+    if format_ == "csv":
+        return csv_table(Hit.__struct_fields__, map(msgspec.structs.astuple, hits))
+    return "".join(map(json_line, hits))
 
 
 def export(
@@ -63,12 +74,13 @@ def export(
     least_confidence: float,
     only: Collection[int] | None = None,
 ) -> int:
-    """Writes a file for each recording that has turns, or for those among them whose id is in `only`.
+    """Writes a file for each recording that has turns, and gives their number.
 
-    Failed recordings still claim their names, so that mending one renames no other. Gives the number written.
+    `only` limits that to some ids. The others, and failed recordings, still claim their names, so
+    that mending one renames no other.
     """
     index = state.index()
-    suffix, write = FORMATS[format_]
+    suffix = LABEL_FORMATS[format_].suffix if format_ in LABEL_FORMATS else f".{format_}"
     names = stems(recordings)
     wanted = [
         recording
@@ -78,6 +90,6 @@ def export(
     for recording in wanted:
         stem = names[recording.id]
         turns = index.named_turns(recording, least_confidence)
-        document = Document(stem.rpartition("/")[2], recording, turns)
-        write_file(out / f"{stem}{suffix}", write(document))
+        text = _text(format_, stem.rpartition("/")[2], recording, turns)
+        write_file(out / f"{stem}{suffix}", text)
     return len(wanted)

@@ -20,7 +20,10 @@ log = logging.getLogger(__name__)
 
 
 def playable(recording: Recording, folder: Path, always_copy: bool) -> Path | None:
-    """None if the audio is not at hand. A copy that an earlier export left in `folder` is used again."""
+    """The file that a browser can play, or None if the audio is not at hand.
+
+    A copy that an earlier export left in `folder` is used again.
+    """
     content = f"{(recording.digest or b'').hex()[:16]}{abs(recording.mtime_ns or 0):x}"
     copy = folder / f"{content}-{recording.channel}{PREVIEW_SUFFIX}"
     if copy.exists():
@@ -33,12 +36,8 @@ def playable(recording: Recording, folder: Path, always_copy: bool) -> Path | No
         log.warning("%r: %s", os.fspath(source), error)
         return None
     with media:
-        if (
-            media.plays_in_browsers
-            and recording.status == "done"
-            and not recording.channel
-            and not always_copy
-        ):
+        is_whole = recording.status == "done" and not recording.channel
+        if media.plays_in_browsers and is_whole and not always_copy:
             return source
         with replacing(copy) as draft, draft.open("wb") as file, av.open(file, "w", "ogg") as out:
             track = out.add_stream(

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
@@ -30,7 +30,7 @@ _GOLDEN_ANGLE = 137.508  # hues this far apart stay distinct for as long as any 
 
 @dataclass(frozen=True)
 class Page:
-    """A recording, or one part of a long one. `audio` is a URL relative to the folder of pages."""
+    """A recording, or one part of a long one. `audio` is a URL relative to the pages' folder."""
 
     recording: Recording
     title: str
@@ -73,6 +73,8 @@ class Share:
 
 
 class Site:
+    """Writes the review site of some recordings into a folder."""
+
     def __init__(
         self, state: State, out: Path, least_confidence: float, copy_audio: bool = False
     ) -> None:
@@ -106,13 +108,8 @@ class Site:
         for recording in recordings:
             if recording.has_turns:
                 pages += self._write_recording(recording, titles[recording.id])
-        speakers, voices = (
-            sorted(
-                (person for person in dict.fromkeys(people.values()) if person.shares),
-                key=lambda p: -p.samples,
-            )
-            for people in (self._speakers, self._recurring)
-        )
+        speakers = _by_airtime(self._speakers.values())
+        voices = _by_airtime(self._recurring.values())
         for person in (*speakers, *voices):
             self._render("person.html", self._folder / str(person.file), person=person)
         for name in ("site.css", "site.js"):
@@ -131,6 +128,7 @@ class Site:
                 path.unlink()
 
     def _write_recording(self, recording: Recording, title: str) -> list[Page]:
+        """Writes a recording's pages, and notes each person's share in them."""
         url = None
         if audio := playable(recording, self._folder, self._copy_audio):
             self._written.add(audio)
@@ -156,11 +154,8 @@ class Site:
             lanes: dict[Person, list[NamedTurn]] = {}
             for turn, person in rows:
                 lanes.setdefault(person, []).append(turn)
-            page.shares.extend(
-                sorted(
-                    (_share(p, page, lane) for p, lane in lanes.items()), key=lambda s: -s.samples
-                )
-            )
+            shares = [_share(person, page, lane) for person, lane in lanes.items()]
+            page.shares.extend(sorted(shares, key=lambda share: -share.samples))
             for share in page.shares:
                 share.person.shares.append(share)
             self._render(
@@ -170,6 +165,7 @@ class Site:
         return pages
 
     def _person(self, turn: NamedTurn, strangers: dict[int, Person]) -> Person:
+        """Whose turn it is: a speaker, a recurring voice, or one of this page's `strangers`."""
         if turn.speaker is None:
             if turn.voice_id in self._recurring and not turn.corrected:
                 return self._recurring[turn.voice_id]
@@ -194,3 +190,9 @@ def _share(person: Person, page: Page, turns: Sequence[NamedTurn]) -> Share:
     confidence = sum((turn.end - turn.start) * turn.confidence for turn in turns) / samples
     best = max(turns, key=lambda turn: (turn.end - turn.start) * turn.membership)
     return Share(person, page, len(turns), samples, confidence, best)
+
+
+def _by_airtime(people: Iterable[Person]) -> list[Person]:
+    """Those who are on some page, each once, the longest airtime first."""
+    heard = [person for person in dict.fromkeys(people) if person.shares]
+    return sorted(heard, key=lambda person: -person.samples)

@@ -1,4 +1,4 @@
-"""Indexes files and folders: decides what needs work, has it done, and stores each file as it finishes."""
+"""Indexes files and folders: plans the work, has it done, and stores each file as it finishes."""
 
 import os
 from collections.abc import Callable, Generator, Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from streamspk.archive.indexing.outcome import Outcome, store
-from streamspk.archive.indexing.pool import run_here
+from streamspk.archive.indexing.pool import run_here, usable_cores
 from streamspk.archive.indexing.scan import (
     Found,
     Moves,
@@ -31,11 +31,12 @@ _TAIL_PER_JOB = 8
 
 @dataclass(frozen=True)
 class Options:
+    """How to index: the options of the `index` command."""
+
     jobs: int | None = None  # None: every core that this process may use
     scheduler: str | None = None
-    apart: bool | None = (
-        None  # each channel by itself; None: as that file was indexed before, else mixed down
-    )
+    # Whether to take each channel by itself. None: as that file was indexed before, else mixed.
+    apart: bool | None = None
     aired: NamePattern | None = None
     again: bool = False
     config: Config = Config()  # noqa: RUF009 (it is immutable)
@@ -77,6 +78,7 @@ def index_paths(
 
 
 def rows_for(state: State, files: Sequence[File]) -> list[Recording]:
+    """The files' recordings, failed ones included."""
     rows = [row for file in files for row in recordings.by_path(state.db, file.path)]
     return [row for row in rows if row.status != "passed over"]
 
@@ -116,7 +118,9 @@ def _plan(
 ) -> Task | None:
     """The work that a file needs, if any. What needs no audio is done here."""
     rows = recordings.by_path(state.db, file.path)
-    moved = not rows and bool(rows := list(moves.earlier_rows(file)))
+    moved = not rows
+    if moved:
+        rows = list(moves.earlier_rows(file))
     if not rows:
         return Task(file, bool(options.apart), named)
     row = rows[0]
@@ -126,12 +130,9 @@ def _plan(
     task = Task(file, row.channel > 0 if options.apart is None else options.apart, named)
     if not moved and not is_unchanged(file, row):
         return task
-    if row.path and (
-        moved
-        or not file.is_as(row)
-        or as_text(file.relative) != row.relative
-        or aired not in (None, row.aired)
-    ):
+    is_renamed = moved or as_text(file.relative) != row.relative
+    is_redated = not file.is_as(row) or aired not in (None, row.aired)
+    if row.path and (is_renamed or is_redated):
         with state.transaction() as db:
             recordings.place(db, row.path, file, aired)
     if options.again or row.status == "failed" or (row.status == "passed over" and named):
@@ -141,9 +142,12 @@ def _plan(
         return None
     if row.recogniser != recogniser_id or (task.apart and row.channels != 1) != (row.channel > 0):
         return task
-    summary.moved += moved
-    summary.unchanged += not moved
-    summary.without_air_time += options.aired is not None and aired is None
+    if moved:
+        summary.moved += 1
+    else:
+        summary.unchanged += 1
+    if options.aired and aired is None:
+        summary.without_air_time += 1
     return None
 
 
@@ -154,12 +158,11 @@ def _run(
         from streamspk.archive.indexing.cluster import run_on_cluster
 
         return run_on_cluster(pipeline, tasks, options.scheduler)
-    jobs = options.jobs or len(os.sched_getaffinity(0))
+    jobs = options.jobs or usable_cores()
     # The last files go longest first, so that no core is left alone with a long one.
     tail = -_TAIL_PER_JOB * jobs
-    return run_here(
-        pipeline, tasks[:tail] + sorted(tasks[tail:], key=lambda task: -task.file.size), jobs
-    )
+    ordered = tasks[:tail] + sorted(tasks[tail:], key=lambda task: -task.file.size)
+    return run_here(pipeline, ordered, jobs)
 
 
 def _record(
@@ -170,19 +173,24 @@ def _record(
     options: Options,
     summary: Summary,
 ) -> None:
+    """Stores a file's outcome, and counts it."""
     aired = options.air_time(outcome.file)
+    if aired is not None:
+        outcome = replace(outcome, aired=aired)
     with state.transaction() as db:
-        summary.corrections_aside += store(
-            db, outcome if aired is None else replace(outcome, aired=aired), pipeline, revision
-        )
-    summary.indexed += bool(outcome.heard)
-    summary.without_air_time += bool(outcome.heard) and options.aired is not None and aired is None
-    summary.audio_s += sum(heard.samples for heard in outcome.heard) / RATE
-    summary.passed_over += outcome.status == "passed over"
-    if outcome.status in ("failed", "partial"):
-        (summary.failed if outcome.status == "failed" else summary.partial).append(
-            (outcome.file.path, str(outcome.note))
-        )
+        summary.corrections_aside += store(db, outcome, pipeline, revision)
+    if outcome.heard:
+        summary.indexed += 1
+        summary.audio_s += sum(heard.samples for heard in outcome.heard) / RATE
+        if options.aired and aired is None:
+            summary.without_air_time += 1
+    match outcome.status:
+        case "passed over":
+            summary.passed_over += 1
+        case "failed":
+            summary.failed.append((outcome.file.path, str(outcome.note)))
+        case "partial":
+            summary.partial.append((outcome.file.path, str(outcome.note)))
 
 
 def forget_missing(state: State, folders: Sequence[Path]) -> int:

@@ -1,4 +1,4 @@
-"""Runs files through the workers of a Dask scheduler. They read the audio; only this process writes the index."""
+"""Runs files through a Dask scheduler's workers. Only this process writes the index."""
 
 import logging
 import pickle
@@ -37,7 +37,7 @@ def run_on_cluster(
     except (OSError, ValueError) as error:
         raise StreamspkError(f"no Dask scheduler answers at {address}") from error
     with client:
-        # A task, not scattered data: the scheduler can make it again when the workers that hold it are lost.
+        # A task, not scattered data: the scheduler can make it again if its holders are lost.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             shared = client.submit(_unpack, zlib.compress(pickle.dumps(pipeline), 1), pure=False)
         waiting = deque(tasks)

@@ -1,6 +1,10 @@
-"""Runs files through worker processes on this machine. A file that kills or stalls its worker costs only itself."""
+"""Runs files through worker processes on this machine.
+
+A file that kills or stalls its worker costs only itself.
+"""
 
 import multiprocessing
+import os
 import signal
 from collections import deque
 from collections.abc import Generator, Sequence
@@ -15,8 +19,15 @@ STALL_S = 900  # without a chunk of audio; the last pass over a long recording a
 _TICK_S = 1.0
 
 
+def usable_cores() -> int:
+    """How many cores this process may run on. macOS has no affinity, so there it is all of them."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
 class _Worker:
-    """Forked, so that it shares the loaded model and imports nothing again."""
+    """A worker process. It is forked, so it shares the loaded model and imports nothing again."""
 
     def __init__(self, pipeline: Pipeline, others: Sequence["_Worker"]) -> None:
         context = multiprocessing.get_context("fork")
@@ -40,10 +51,13 @@ class _Worker:
         self._process.join()
         self.pipe.close()
         code = self._process.exitcode or 0
-        return signal.strsignal(-code) or f"signal {-code}" if code < 0 else f"status {code}"
+        if code >= 0:
+            return f"status {code}"
+        return signal.strsignal(-code) or f"signal {-code}"
 
 
 def _serve(pipeline: Pipeline, pipe: Connection, inherited: Sequence[Connection]) -> None:
+    """A worker's loop: takes tasks from the pipe, and sends back progress and outcomes."""
     # With these closed, the parent's death shows here as a closed pipe.
     for end in inherited:
         end.close()
@@ -69,7 +83,8 @@ def run_here(
             for worker in list(workers):
                 if worker.pipe not in ready:
                     # Counted in ticks, so that time spent suspended is no stall.
-                    worker.silent_s += _TICK_S * (not ready)
+                    if not ready:
+                        worker.silent_s += _TICK_S
                     if worker.silent_s > STALL_S:
                         workers.remove(worker)
                         worker.stop()

@@ -15,8 +15,9 @@ from streamspk.store.index.rows import File, Recording
 PREVIEW_SUFFIX = ".preview.ogg"  # the review site's copies, which may lie among the recordings
 # What usually lies beside recordings. Any other file is opened, to see whether it holds audio.
 _NOT_MEDIA = (
-    ".txt .md .rttm .vtt .srt .eaf .textgrid .csv .tsv .json .jsonl .xml .html .css .js .pdf .doc .docx .xls .xlsx"
-    " .jpg .jpeg .png .gif .tif .tiff .md5 .log .cue .m3u .m3u8 .pls .zip .part .partial .filepart .crdownload .tmp"
+    ".txt .md .rttm .vtt .srt .eaf .textgrid .csv .tsv .json .jsonl .xml .html .css .js .pdf .doc"
+    " .docx .xls .xlsx .jpg .jpeg .png .gif .tif .tiff .md5 .log .cue .m3u .m3u8 .pls .zip .part"
+    " .partial .filepart .crdownload .tmp"
 )
 _SKIPPED_SUFFIXES = (*_NOT_MEDIA.split(), PREVIEW_SUFFIX)
 _WHOLE_DIGEST_BYTES = 64 << 20
@@ -26,12 +27,15 @@ _PIECE_BYTES = 1 << 16
 
 @dataclass
 class Found:
-    """`named` are the files that were given one by one: to be no recording is a failure for them alone."""
+    """What a scan found. `named` files were given singly, and fail if they hold no audio."""
 
     files: list[File] = field(default_factory=list)
     named: set[str] = field(default_factory=set)
     passed_over: int = 0
     unreadable: list[tuple[str, str]] = field(default_factory=list)
+
+    def note_unreadable(self, error: OSError) -> None:
+        self.unreadable.append((error.filename, str(error.strerror)))
 
 
 def resolved(path: Path) -> Path:
@@ -40,18 +44,14 @@ def resolved(path: Path) -> Path:
 
 
 def find_files(paths: Iterable[Path], leave_out: Path) -> Found:
-    """The files given and all below the folders given, each once, but for those below `leave_out`."""
+    """The files given and all below the folders given, each once, but none below `leave_out`."""
     found = Found()
     seen = set()
     left_out = f"{leave_out.resolve()}{os.sep}"
     for root in map(resolved, paths):
-        if is_folder := root.is_dir():
-            names = list(
-                walk(
-                    root,
-                    lambda error: found.unreadable.append((error.filename, str(error.strerror))),
-                )
-            )
+        is_folder = root.is_dir()
+        if is_folder:
+            names = list(walk(root, found.note_unreadable))
         else:
             names = [str(root)]
             found.named.add(str(root))
@@ -84,31 +84,26 @@ def _add(found: Found, path: str, relative: str) -> None:
 
 
 def digest_of(file: File) -> bytes:
-    """Of the whole content or, so that a large file is not read twice, of pieces spread through it."""
+    """A file's SHA-256. Of a large file only spread pieces count, so that it is not read twice."""
     with Path(file.path).open("rb") as source:
         if file.size <= _WHOLE_DIGEST_BYTES:
             return hashlib.file_digest(source, "sha256").digest()
         digest = hashlib.sha256()
         for piece in range(_DIGEST_PIECES + 1):
-            digest.update(
-                os.pread(
-                    source.fileno(),
-                    _PIECE_BYTES,
-                    (file.size - _PIECE_BYTES) * piece // _DIGEST_PIECES,
-                )
-            )
+            offset = (file.size - _PIECE_BYTES) * piece // _DIGEST_PIECES
+            digest.update(os.pread(source.fileno(), _PIECE_BYTES, offset))
         return digest.digest()
 
 
 def is_unchanged(file: File, row: Recording) -> bool:
-    """A new date alone is no change, where the digest covers the whole file."""
+    """Whether a file is as it was indexed. A new date is no change, if the digest covers it all."""
     return file.is_as(row) or (
         row.size == file.size <= _WHOLE_DIGEST_BYTES and _readable_digest(file) == row.digest
     )
 
 
 def is_missing(row: Recording) -> bool:
-    """A file behind a closed folder or a failing mount is not: it would lose its corrections."""
+    """Whether a recording's file is gone. One behind a closed folder or failing mount is not."""
     if row.path is None:
         return False
     try:

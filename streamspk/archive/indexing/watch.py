@@ -10,11 +10,12 @@ from pathlib import Path
 from streamspk.archive.indexing.scan import Found, find_files
 from streamspk.store.index.rows import File
 
+_MOUNTS = Path("/proc/mounts")
 _IDLE_PER_SCAN = 20  # a large tree is scanned less often
 
 
 def arrivals(paths: Sequence[Path], settle_s: float, leave_out: Path) -> Iterator[Found]:
-    """Forever gives the files that are new or changed, have stood still for `settle_s`, and have no writer.
+    """Forever gives the new and changed files that have stood still and have no writer.
 
     It polls: file system events do not cross the network mounts that drop folders are often on.
     """
@@ -40,10 +41,16 @@ def arrivals(paths: Sequence[Path], settle_s: float, leave_out: Path) -> Iterato
 
 
 def _has_writer(file: File) -> bool:
-    """Linux refuses a read lease on a file that is open for writing. It answers only the file's owner, or root."""
+    """Whether some process is known to have the file open for writing.
+
+    Linux refuses a read lease on such a file, but answers only its owner or root. Other systems
+    have no leases. There, a file only has to stand still.
+    """
+    if not hasattr(fcntl, "F_SETLEASE") or not hasattr(fcntl, "F_SETSIG"):
+        return False
     try:
         with Path(file.path).open("rb") as opened:
-            # A writer that comes while the lease is held raises this signal, which does nothing, and not SIGIO.
+            # A writer that comes during the lease then raises SIGURG, which is harmless, not SIGIO.
             fcntl.fcntl(opened, fcntl.F_SETSIG, signal.SIGURG)
             fcntl.fcntl(opened, fcntl.F_SETLEASE, fcntl.F_RDLCK)
     except BlockingIOError:
@@ -54,14 +61,16 @@ def _has_writer(file: File) -> bool:
 
 
 def _is_local(file: File) -> bool:
-    """NFS and SMB also refuse the lease whenever their server has not delegated the file."""
-    mounts = [
-        line.split()[1:3] for line in Path("/proc/mounts").read_text(errors="replace").splitlines()
-    ]
+    """Whether the file is known to be on neither NFS nor SMB, which refuse leases anyway."""
+    try:
+        mounts = _MOUNTS.read_text(errors="replace").splitlines()
+    except OSError:
+        return False
     real = Path(file.path).resolve()
-    holding = [
-        (len(point), kind)
-        for point, kind in mounts
-        if real.is_relative_to(point.replace(r"\040", " "))
-    ]
-    return not max(holding, default=(0, ""))[1].startswith(("nfs", "cifs", "smb"))
+    holding = [(0, "")]
+    for line in mounts:
+        _, point, kind, *_ = line.split()
+        if real.is_relative_to(point.replace(r"\040", " ")):
+            holding.append((len(point), kind))
+    _, kind = max(holding)
+    return not kind.startswith(("nfs", "cifs", "smb"))

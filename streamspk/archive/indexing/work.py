@@ -22,6 +22,8 @@ _REPORT_EVERY_S = 0.25
 
 @dataclass(frozen=True, slots=True)
 class Task:
+    """A file to index."""
+
     file: File
     apart: bool  # each channel by itself
     named: bool  # given by itself, not found in a folder
@@ -39,9 +41,9 @@ class Advance:
 def index_file(
     pipeline: Pipeline, task: Task, report: Callable[[Advance], object] = lambda _: None
 ) -> Outcome:
-    """Never raises for the file's sake: what goes wrong is in the outcome."""
+    """Diarizes a file. Whatever is wrong with the file is in the outcome, and is not raised."""
     try:
-        return _hear(pipeline, task, report)
+        return _diarize_file(pipeline, task, report)
     except NotMediaError as error:
         expected = task.named or (
             has_media_suffix(task.file.path) and not isinstance(error, NoAudioError)
@@ -57,7 +59,8 @@ def index_file(
         return Outcome(task.file, "failed", f"{type(error).__name__}: {error}")
 
 
-def _hear(pipeline: Pipeline, task: Task, report: Callable[[Advance], object]) -> Outcome:
+def _diarize_file(pipeline: Pipeline, task: Task, report: Callable[[Advance], object]) -> Outcome:
+    """Diarizes a file's mix or each of its channels, reporting progress as it reads."""
     heard: list[IndexedChannel] = []
     channels = [0]
     audio_s = 0.0
@@ -69,15 +72,9 @@ def _hear(pipeline: Pipeline, task: Task, report: Callable[[Advance], object]) -
             outline.push(chunk)
             audio_s += len(chunk) / RATE
             if (now := time.monotonic()) - reported > _REPORT_EVERY_S:
-                expected_s = media.expected_s
                 reported = now
-                report(
-                    Advance(
-                        task.file,
-                        audio_s,
-                        min(audio_s / expected_s / len(channels), 1) if expected_s else 0,
-                    )
-                )
+                share = audio_s / media.expected_s / len(channels) if media.expected_s else 0
+                report(Advance(task.file, audio_s, min(share, 1)))
             yield chunk
 
     while len(heard) < len(channels):

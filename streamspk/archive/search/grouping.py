@@ -19,21 +19,24 @@ _MIN_LLR = 5.5
 _ROWS = 1_000
 
 
-def choose_seeds(samples: Ints, most: int = MAX_SEEDS) -> Ints:
-    """Which voices start the groups: all, or a draw by airtime, which holds everyone who has a lot of it in sum."""
+def choose_seeds(samples: Ints, max_seeds: int = MAX_SEEDS) -> Ints:
+    """Which voices start the groups: all, or a draw weighted by airtime.
+
+    Such a draw holds everyone who speaks a lot in sum, however short their single voices are.
+    """
     priority = samples / (1 - np.random.default_rng(0).random(len(samples)))
-    return np.sort(np.argsort(-priority)[:most])
+    return np.sort(np.argsort(-priority)[:max_seeds])
 
 
 class Groups:
-    """Average linkage on the seeds' log-likelihood ratios. Other voices can then be sorted into the groups.
+    """Groups seed voices by average linkage on their LLRs. Others can then be sorted in.
 
-    `labels` and `fits` give each seed's group, and its mean ratio against the rest of that group.
+    `labels` and `fits` give each seed's group, and its mean LLR against the rest of that group.
     """
 
     def __init__(self, similarity: Similarity, seeds: Voiceprint) -> None:
         self._similarity = similarity
-        # Each further person is one more chance to match by luck, and people grow more slowly than their voices.
+        # Each further person is one more chance to match by luck. People grow as sqrt(voices).
         self._threshold = _MIN_LLR + math.log(len(seeds)) / 2
         scores = np.concatenate(
             [similarity(seeds[at : at + _ROWS], seeds) for at in range(0, len(seeds), _ROWS)]
@@ -46,9 +49,8 @@ class Groups:
         exemplars = []
         for members in _members(self.labels):
             if len(members) > 1:
-                self.fits[members] = scores[np.ix_(members, members)].sum(axis=1) / (
-                    len(members) - 1
-                )
+                sums = scores[np.ix_(members, members)].sum(axis=1)
+                self.fits[members] = sums / (len(members) - 1)
             exemplars.append(members[np.argsort(-self.fits[members])[:_EXEMPLARS]])
         self._exemplars = seeds[np.concatenate(exemplars)]
         self._sizes = np.array([len(chosen) for chosen in exemplars])
@@ -56,7 +58,7 @@ class Groups:
     def sort(self, vectors: Voiceprint) -> tuple[Ints, Floats]:
         """Each voice's group, or -1, and its mean ratio against that group's most typical seeds."""
         scores = self._similarity(vectors, self._exemplars)
-        # Only the group of the nearest exemplar is weighed: the means of all groups would cost more than the scores.
+        # Only the nearest exemplar's group is weighed: all groups' means would cost too much.
         labels = np.repeat(np.arange(len(self._sizes)), self._sizes)[scores.argmax(axis=1)]
         sizes = self._sizes[labels, None]
         first = (np.cumsum(self._sizes) - self._sizes)[labels, None]
@@ -67,5 +69,6 @@ class Groups:
 
 
 def _members(labels: Ints) -> Iterable[Ints]:
+    """The positions that carry each label."""
     order = np.argsort(labels, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)

@@ -2,7 +2,6 @@
 
 import fnmatch
 import math
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -12,9 +11,10 @@ import msgspec
 
 from streamspk.archive.hits import Hit, hit
 from streamspk.errors import StreamspkError
+from streamspk.names import folded
 from streamspk.scoring.decision import decide
 from streamspk.state.directory import State
-from streamspk.state.index import Index, Speech
+from streamspk.state.index import Index, TurnTotals
 from streamspk.store.index.corrections import corrected_voices, spellings
 from streamspk.store.index.rows import ANY_TIME, AirTimes, Recording, as_text
 from streamspk.store.speakers import find_speaker, get_speaker
@@ -36,8 +36,8 @@ class Filter:
     def admits(self, recording: Recording) -> bool:
         if self.path is None:
             return True
-        name = _folded(recording.name)
-        pattern = _folded(self.path).removeprefix("./")
+        name = folded(recording.name)
+        pattern = folded(self.path).removeprefix("./")
         return pattern in name or fnmatch.fnmatchcase(f"/{name}", f"*/{pattern.lstrip('/')}")
 
 
@@ -48,10 +48,6 @@ class Airtime(msgspec.Struct, frozen=True):
     seconds: float
     turns: int
     recordings: int
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()
 
 
 def _speaker(state: State, name: str, least_confidence: float) -> tuple[list[str], set[int]]:
@@ -119,7 +115,7 @@ def totals(state: State, wanted: Filter, name: str | None = None) -> list[Airtim
     else:
         names, voices = _speaker(state, name, wanted.least_confidence)
         places = index.by_recording(voices)
-    sums: dict[str | None, Speech] = defaultdict(Speech)
+    sums: dict[str | None, TurnTotals] = defaultdict(TurnTotals)
     recordings = Counter[str | None]()
     for recording, among in places:
         if not wanted.admits(recording):
