@@ -1,11 +1,12 @@
 """Times as people type and read them: places in a recording, and times on air."""
 
 import re
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 
 from streamspk.errors import StreamspkError
 from streamspk.units import to_samples, to_seconds
 
+_EPOCH = datetime(1970, 1, 1)  # without a zone, which would make printing it much slower
 # What each of strptime's fields matches.
 _FIELDS = {"Y": r"\d{4}", "z": r"Z|[-+]\d\d:?\d\d", "j": r"\d{3}"}
 _FIELDS |= dict.fromkeys("ymdHMS", r"\d\d")
@@ -48,8 +49,8 @@ def parse_air_time(text: str, is_end: bool = False) -> float:
 
 def rfc3339(unix_time: float) -> str:
     """A time in UTC, to the millisecond."""
-    moment = datetime.fromtimestamp(unix_time, UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    moment = _EPOCH + timedelta(0, unix_time)
+    return moment.isoformat("T", "milliseconds") + "Z"
 
 
 def local_time(unix_time: float | None) -> str:

@@ -13,7 +13,7 @@ from streamspk.store.database import snapshot
 from streamspk.store.index import corrections, recordings, turns, voices
 from streamspk.store.index.recordings import Coverage
 from streamspk.store.index.rows import ANY_TIME, AirTimes, Member, Recording
-from streamspk.store.index.turns import TurnRow, VoiceTotals
+from streamspk.store.index.turns import VoiceTotals
 from streamspk.store.index.voices import StoredVoice
 
 
@@ -81,7 +81,16 @@ class Index:
     ) -> list[NamedTurn]:
         """A recording's turns in order, or those of some of its voices."""
         rows = turns.read(self._db, recording, voice_ids, times)
-        return [_named(row, least_confidence) for row in rows]
+        named = []
+        for start, end, voice, voice_id, membership, aired, name, corrected, best, stranger in rows:
+            if corrected:
+                confidence = 1.0
+            else:
+                is_named, confidence = decide(best, stranger, membership, least_confidence)
+                name = name if is_named else None
+            fields = (start, end, voice, voice_id, name, confidence, membership, corrected, aired)
+            named.append(NamedTurn._make(fields))
+        return named
 
     def airtimes(
         self,
@@ -162,12 +171,3 @@ def _has_name(voice: StoredVoice, least_confidence: float) -> bool:
     """Whether a turn that is surely this voice's would be named."""
     is_named, _ = decide(voice.posterior, voice.stranger, 1.0, least_confidence)
     return is_named
-
-
-def _named(row: TurnRow, least_confidence: float) -> NamedTurn:
-    start, end, voice, voice_id, membership, aired, name, posterior, stranger, corrected, to = row
-    if corrected:
-        return NamedTurn(start, end, voice, voice_id, to, 1.0, membership, True, aired)
-    is_named, confidence = decide(posterior, stranger, membership, least_confidence)
-    speaker = name if is_named else None
-    return NamedTurn(start, end, voice, voice_id, speaker, confidence, membership, False, aired)

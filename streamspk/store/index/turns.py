@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from streamspk.store.index import recordings, voices
@@ -13,22 +13,6 @@ from streamspk.units import RATE
 _TURNS = "voices v JOIN turns t ON t.voice_id = v.id"
 _CANDIDATE = "LEFT JOIN speakers s ON s.id = v.speaker_id"
 _ON_AIR = f"coalesce(t.aired, :aired + t.start / {RATE}.0)"
-
-
-class TurnRow(NamedTuple):
-    """A turn, its voice's best candidate, and its correction."""
-
-    start: int
-    end: int
-    voice: int
-    voice_id: int
-    membership: float
-    aired: float | None
-    candidate: str | None
-    posterior: float
-    stranger: float
-    is_corrected: bool
-    corrected_to: str | None
 
 
 class VoiceTotals(NamedTuple):
@@ -99,15 +83,21 @@ def _select(
 
 def read(
     db: sqlite3.Connection, recording: Recording, voice_ids: Iterable[int] | None, times: AirTimes
-) -> Iterator[TurnRow]:
-    """A recording's turns in order, or those of some of its voices."""
+) -> sqlite3.Cursor:
+    """A recording's turns in order, or those of some of its voices.
+
+    The rows are bare, since a search reads millions: start, end, voice, voice id, membership, air
+    time, the corrected name or else the best candidate's, whether it is corrected, and the voice's
+    posteriors of that candidate and of a stranger.
+    """
     query = (
         f"SELECT t.start, t.end, v.number, v.id, t.membership, {_ON_AIR},"
-        " s.name, v.posterior, v.stranger, t.correction_id NOTNULL, c.name"
+        " iif(t.correction_id ISNULL, s.name, c.name), t.correction_id NOTNULL,"
+        " v.posterior, v.stranger"
         f" FROM {_TURNS} {_CANDIDATE} LEFT JOIN corrections c ON c.id = t.correction_id"
         " WHERE {where} ORDER BY t.start"
     )
-    return map(TurnRow._make, _select(db, query, recording, voice_ids, times))
+    return _select(db, query, recording, voice_ids, times)
 
 
 def totals(
