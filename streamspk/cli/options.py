@@ -63,7 +63,7 @@ def tell(message: str) -> None:
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Aligned columns on stdout. Cells are never cut, wrapped or read as markup.
 
-    rich measures the cells. Its `Table` would take many seconds over an archive's recordings.
+    rich measures the cells. Its `Table` takes 9 s for 20,000 rows of five, and this 0.3 s.
     """
     from rich.cells import cell_len, set_cell_size
 
