@@ -21,7 +21,8 @@ def speaker_folders(folder: Path) -> dict[str, list[Path]]:
     """Each subfolder's name and the recordings below it."""
     if folder.is_file():
         raise StreamspkError(
-            f"{folder} is a file: give --name NAME with it, or a folder with a subfolder for each person"
+            f"{folder} is a file: give --name NAME with it,"
+            " or a folder with a subfolder for each person"
         )
     entries = [
         entry
@@ -44,7 +45,10 @@ def speaker_folders(folder: Path) -> dict[str, list[Path]]:
 
 
 def read_clips(paths: Sequence[Path]) -> list[Samples]:
-    """The audio of files and folders. Past MAX_AUDIO_S in all, each file gives an equal share from its start."""
+    """The audio of files and folders.
+
+    Past MAX_AUDIO_S in all, each file gives an equal share from its start.
+    """
     files = [file for path in paths for file in (media_files(path) if path.is_dir() else [path])]
     if not files:
         raise StreamspkError("found no audio or video files")

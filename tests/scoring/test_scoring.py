@@ -63,7 +63,7 @@ def test_the_viterbi_over_voices_finds_the_best_of_all_paths(seed, cells, voices
 
 
 def simulated(rng, people, seconds):
-    """Voiceprints with a known truth: a person, the day's drift, and noise that more speech averages away."""
+    """Voiceprints with a known truth: a person, the day's drift, and noise that averages away."""
     noise = rng.normal(size=people.shape) * np.sqrt(2 / seconds)[:, None]
     vectors = people + 0.7 * rng.normal(size=people.shape) + noise
     part = Part.of(seconds, 0, vectors * seconds[:, None])
