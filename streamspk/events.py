@@ -15,6 +15,14 @@ StreamName: TypeAlias = Annotated[str, Meta(pattern=STREAM_PATTERN)]
 Seconds: TypeAlias = Annotated[float, Meta(ge=0)]
 Probability: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
 Ordinal: TypeAlias = Annotated[int, Meta(ge=1)]
+WindowedLlr: TypeAlias = Annotated[
+    float,
+    Meta(
+        description="The ASM's windowed LLR of the voice so far against its best candidate: per"
+        " frame and uncalibrated, unlike the `llr` of `identify` and `verify`. 0 without a"
+        " candidate. Decide by `confidence`."
+    ),
+]
 
 
 class Candidate(msgspec.Struct, frozen=True):
@@ -71,7 +79,7 @@ class Attribution(BaseEvent, frozen=True, kw_only=True):
     speaker: str | None
     label: str
     confidence: Probability
-    llr: float
+    llr: WindowedLlr
     candidates: Annotated[tuple[Candidate, ...], Meta(max_length=3)]
 
 

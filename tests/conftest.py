@@ -30,10 +30,11 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def _no_personal_state(tmp_path_factory):
-    """Keeps the tests away from the machine's own state and settings."""
+    """Keeps the tests away from the machine's own state, settings and cache."""
     with pytest.MonkeyPatch.context() as patch:
         home = tmp_path_factory.mktemp("home")
         patch.setenv("XDG_DATA_HOME", str(home / "data"))
+        patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
         patch.setenv("XDG_CONFIG_HOME", str(home / "config"))
         # A named file, so that a real /etc/streamspk/streamspk.yaml is never read.
         (home / "defaults.yaml").touch()

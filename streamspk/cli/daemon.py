@@ -15,9 +15,11 @@ from streamspk.cli.options import (
     clock,
     print_table,
     printable,
+    tell,
 )
 from streamspk.config import Config, load_config, state_directory
 from streamspk.jsonl import json_line
+from streamspk.state.default_verifier import ADVICE
 
 if TYPE_CHECKING:
     from streamspk.service.protocol.addresses import Address
@@ -70,6 +72,8 @@ def status(
         print(json_line(report), end="")
     else:
         _print_report(report)
+        if report.lacks_verifier:
+            tell(ADVICE)
     if report.problem:
         raise typer.Exit(1)
 

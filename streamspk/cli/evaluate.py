@@ -43,7 +43,7 @@ PlotOption = Annotated[
 ]
 
 
-def _systems(text: str, plot: Path | None, has_verifier: bool) -> list[str]:
+def _systems(text: str, plot: Path | None, state: State | None) -> list[str]:
     """The names that --systems gives. It also checks --plot, which would fail after a long run."""
     if plot:
         if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
@@ -51,6 +51,9 @@ def _systems(text: str, plot: Path | None, has_verifier: bool) -> list[str]:
         import streamspk.evaluation.plots  # noqa: F401
     names = list(dict.fromkeys(text.lower().replace(",", " ").split()))
     if names == ["all"]:
+        if state:
+            state.settle()
+        has_verifier = state and state.setup().verifier
         return [*PAPER_SYSTEMS, "engine", *(["verifier"] if has_verifier else [])]
     if not names or not set(names) <= set(SYSTEMS):
         raise typer.BadParameter(f"--systems takes all, or any of {', '.join(SYSTEMS)}")
@@ -127,14 +130,14 @@ def speakers(
     state: StateOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Enroll each speaker on one session, and test on the others. The state does not change."""
+    """Enroll each speaker on one session, and test on the others. No speaker is stored."""
     test_s = _lengths(seconds)
     from streamspk.evaluation.scorers import trial_scorer_of
     from streamspk.evaluation.trials import Plan, run_folder
     from streamspk.model.background import load_model
 
     with open_state(state, config)[0] as opened:
-        names = _systems(systems, plot, bool(opened.setup().verifier and not model))
+        names = _systems(systems, plot, None if model else opened)
         other = load_model(model) if model else None
         scorers = [trial_scorer_of(name, opened, other) for name in names]
     plan = Plan(enroll_s=enroll_seconds, test_s=test_s, tests_a_session=tests)
@@ -175,7 +178,7 @@ def trials(
     from streamspk.model.background import load_model
 
     with open_state(state, config)[0] as opened:
-        names = _systems(systems, plot, bool(opened.setup().verifier and not model))
+        names = _systems(systems, plot, None if model else opened)
         other = load_model(model) if model else None
 
         def enrolled(name: str) -> str | None:

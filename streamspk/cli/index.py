@@ -23,6 +23,7 @@ from streamspk.cli.results import (
     usage,
 )
 from streamspk.errors import StreamspkError
+from streamspk.state.default_verifier import ADVICE
 from streamspk.state.directory import State
 from streamspk.store.index.rows import Recording
 from streamspk.times import NamePattern
@@ -142,13 +143,19 @@ def index(
         output = Output(out, format_ or Format.rttm, settings.least_confidence) if out else None
         if output:
             output.prepare()
+        # Asked before the work: a new state that settles without CAM++ says so itself.
+        lacks_verifier = opened.lacks_verifier()
         apart = None if channels is None else channels == Channels.apart
         options = Options(jobs, scheduler, apart, pattern, again, settings)
         if watch:
+            if lacks_verifier:
+                tell(ADVICE)
             _watch(opened, paths, settle_s, options, output)
             return
         found = find_files(paths, leave_out=opened.path)
         summary = _index(opened, found, options)
+        if lacks_verifier and (summary.indexed or not summary.failed):
+            tell(ADVICE)
         if forget:
             tell(f"Forgot {counted(forget_missing(opened, paths), 'missing recording')}.")
         if output:

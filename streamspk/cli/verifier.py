@@ -42,13 +42,15 @@ def use_verifier(
     config: ConfigOption = None,
 ) -> None:
     """Confirm names with a speaker-embedding network, in the 3D-Speaker or WeSpeaker convention."""
-    from streamspk.nets.verifier.download import HUB, read_network
+    from streamspk.nets.verifier.cache import load_verifier
+    from streamspk.nets.verifier.hub import HUB
     from streamspk.nets.verifier.prepare import prepare
     from streamspk.speakers import switch
 
     with open_state(state, config)[0] as opened:
         people = _cohort(opened, cohort)
-        prepared = prepare(read_network(source), source)
+        file = Path(source)
+        prepared = prepare(file.read_bytes(), source) if file.is_file() else load_verifier(source)
         known = prepared.verifier.known
         if source in HUB and known != source:
             tell(
@@ -74,7 +76,7 @@ def use_verifier(
 
 @verifier.command()
 def off(state: StateOption = None, config: ConfigOption = None) -> None:
-    """Go back to the background model alone."""
+    """Use the background model alone. The state remembers this, and fetches no CAM++."""
     from streamspk.speakers import switch
 
     with open_state(state, config)[0] as opened:

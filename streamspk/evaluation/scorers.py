@@ -74,4 +74,7 @@ def trial_scorer_of(name: str, state: State, model: Model | None = None) -> Tria
         raise StreamspkError(
             "a verifier is calibrated for its state's model: switch to this one with `model use`"
         )
-    return EngineTrialScorer(name, Recogniser(model) if model else recogniser_of(name, state))
+    if model or name == "engine":
+        return EngineTrialScorer(name, Recogniser(model or state.model()))
+    state.settle()
+    return EngineTrialScorer(name, recogniser_of(name, state))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,11 +12,10 @@ from streamspk.errors import StreamspkError
 from streamspk.model.background import Model, load_model
 from streamspk.model.calibrate import calibrate_verifier
 from streamspk.model.recogniser import Recogniser
-from streamspk.state import profiles
+from streamspk.state import files, profiles
 from streamspk.state.clips import load_clips
 from streamspk.state.directory import State
 from streamspk.store import setup
-from streamspk.store.database import file_mode
 from streamspk.store.setup import Setup
 from streamspk.store.speakers import list_speakers
 
@@ -33,15 +30,17 @@ def use_model(state: State, path: Path | None, cohort: People | None = None) -> 
     was = state.setup()
     model = load_model(path)
     content = path.read_bytes() if path else None
-    file = _file_name("model-{}.npz", content)
+    file = _file_name(files.MODEL, content)
     _switch(state, was, replace(was, model=file), model, state.verifier(), cohort, file, content)
 
 
 def use_verifier(state: State, verifier: Verifier | None, cohort: People | None = None) -> None:
     """A network that is not known is calibrated on the cohort, or else on the enrolled."""
+    if verifier is None:
+        setup.decline_verifier(state.db)  # first, so that no other command adds CAM++ meanwhile
     was = state.setup()
     content = verifier.network if verifier else None
-    file = _file_name("verifier-{}.onnx", content)
+    file = _file_name(files.VERIFIER, content)
     _switch(state, was, replace(was, verifier=file), state.model(), verifier, cohort, file, content)
 
 
@@ -51,7 +50,7 @@ def _enrolled_clips(state: State) -> Iterator[list[Samples]]:
 
 
 def _file_name(pattern: str, content: bytes | None) -> str | None:
-    return None if content is None else pattern.format(hashlib.sha256(content).hexdigest()[:16])
+    return None if content is None else files.name_for(pattern, content)
 
 
 def _switch(
@@ -78,7 +77,7 @@ def _switch(
                     "another command has just changed the model or the verifier; try again"
                 )
             if file and content and file not in (was.model, was.verifier):
-                _write(state.path / file, content)
+                files.write(state.path / file, content)
             setup.write(db, wanted)
             profiles.store(db, recogniser, derived)
     finally:
@@ -87,13 +86,3 @@ def _switch(
             for name in filter(None, {file, was.model, was.verifier} - {now.model, now.verifier}):
                 (state.path / name).unlink(missing_ok=True)
     state.update_index()
-
-
-def _write(path: Path, content: bytes) -> None:
-    """Nothing refers to the file until the commit, and by then it must be on the disk."""
-    path.unlink(missing_ok=True)
-    with path.open("xb") as file:
-        os.fchmod(file.fileno(), file_mode(path.parent))
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())

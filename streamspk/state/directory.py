@@ -6,11 +6,13 @@ The engine is imported only when it is needed, so that commands which read the i
 from __future__ import annotations
 
 import sqlite3
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from streamspk.config import Config
+from streamspk.state import default_verifier
 from streamspk.state.index import Index
 from streamspk.store import database, setup
 from streamspk.store.index import recordings, voices
@@ -57,6 +59,15 @@ class State:
     def setup(self) -> Setup:
         return setup.read(self.db)
 
+    def settle(self, on_move: Callable[[], None] = lambda: None) -> None:
+        """Gives a new state CAM++ if it can be had. `on_move` is called as its download moves."""
+        if setup.is_new(self.db):
+            default_verifier.settle(self.db, self.path, on_move)
+
+    def lacks_verifier(self) -> bool:
+        """Whether the state has settled without a verifier, and not at the user's wish."""
+        return setup.lacks_verifier(self.db)
+
     def model(self) -> Model:
         from streamspk.model.background import load_model
 
@@ -74,6 +85,7 @@ class State:
         """The same object until the model, the verifier or its calibration changes."""
         from streamspk.model.recogniser import Recogniser, VerifierCalibration
 
+        self.settle()
         now = self.setup()
         if self._loaded is None or self._loaded[0] != now:
             calibration = (

@@ -10,7 +10,7 @@ SCHEMA = Path(__file__).with_name("schema")
 # Each entry is one version, as scripts in schema/. Append; never edit one that has been released.
 MIGRATIONS = [
     ("speakers.sql", "index.sql", "journal.sql"),
-    ("stable_ids.sql",),
+    ("ids_and_default_verifier.sql",),
 ]
 
 

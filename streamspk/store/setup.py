@@ -34,6 +34,29 @@ def raise_revision(db: sqlite3.Connection) -> None:
     db.execute("UPDATE setup SET revision = revision + 1")
 
 
+def is_new(db: sqlite3.Connection) -> bool:
+    """Whether it is still open which verifier the state has, if any."""
+    return _why_no_verifier(db) == "new"
+
+
+def lacks_verifier(db: sqlite3.Connection) -> bool:
+    """Whether the state has settled without a verifier, and not at the user's wish."""
+    return _why_no_verifier(db) == "settled"
+
+
+def _why_no_verifier(db: sqlite3.Connection) -> str | None:
+    row = db.execute("SELECT verifier_choice FROM setup WHERE verifier IS NULL").fetchone()
+    return str(row[0]) if row else None
+
+
+def settle(db: sqlite3.Connection) -> None:
+    db.execute("UPDATE setup SET verifier_choice = 'settled' WHERE verifier_choice = 'new'")
+
+
+def decline_verifier(db: sqlite3.Connection) -> None:
+    db.execute("UPDATE setup SET verifier_choice = 'off'")
+
+
 def has_format_1_ids(db: sqlite3.Connection) -> bool:
     return bool(db.execute("SELECT format_1_ids FROM setup").fetchone()[0])
 

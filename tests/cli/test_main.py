@@ -51,13 +51,20 @@ def test_a_failure_is_one_line_that_cannot_steer_the_terminal(cli, state):
 
 
 def test_a_missing_extra_is_named(cli, state, monkeypatch):
+    monkeypatch.delitem(sys.modules, "streamspk.evaluation.plots", raising=False)
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
+    result = cli("evaluate", "speakers", ".", "--plot", "a.png", "--state", state.path, status=1)
+    assert (
+        result.stderr == "streamspk: this needs the extra 'train': pip install 'streamspk[train]'\n"
+    )
+
+
+def test_a_missing_library_of_the_verifier_is_named(cli, state, monkeypatch):
     monkeypatch.delitem(sys.modules, "streamspk.nets.verifier.prepare", raising=False)
     monkeypatch.setitem(sys.modules, "onnx", None)
     result = cli("verifier", "use", "model.onnx", "--state", state.path, status=1)
-    assert (
-        result.stderr
-        == "streamspk: this needs the extra 'verifier': pip install 'streamspk[verifier]'\n"
-    )
+    assert result.stderr == "streamspk: a verifier cannot be used, since onnx is not installed\n"
 
 
 @pytest.fixture

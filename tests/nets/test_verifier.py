@@ -1,9 +1,7 @@
 """The verifier: its features, its checks, its 8-bit form and its download."""
 
 import hashlib
-import http.server
 import pickle
-import threading
 
 import huggingface_hub
 import kaldi_native_fbank
@@ -15,11 +13,13 @@ import soundfile
 from streamspk import bundled
 from streamspk.errors import StreamspkError
 from streamspk.features.filterbank import HOP_SAMPLES, WINDOW_SAMPLES, band_powers_of
-from streamspk.nets.verifier import download
+from streamspk.nets.verifier.cache import read_network
+from streamspk.nets.verifier.hub import HUB, HubFile
 from streamspk.nets.verifier.int8_campplus import rewritten
 from streamspk.nets.verifier.network import KNOWN_KEY, SPEECH_BAND_POWER, Verifier
 from streamspk.nets.verifier.prepare import prepare
 from tests import networks
+from tests.hub import Hub
 
 
 @pytest.fixture(autouse=True)
@@ -140,51 +140,27 @@ def test_campplus_is_recognised_and_keeps_its_output_in_8_bits(campplus, powers)
 
 
 @pytest.fixture
-def hub(monkeypatch):
-    """A local server that answers as Hugging Face does, and the requests that it got."""
+def hub(monkeypatch, tmp_path):
+    """The files of a local server that answers as Hugging Face does, and its requests."""
     network = networks.small()
-    requests = []
-    file = download.HubFile(
-        "maker/models", "small.onnx", "a" * 40, hashlib.sha256(network).hexdigest()
-    )
-    served = {f"/maker/models/resolve/{file.revision}/small.onnx": network}
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        """Serves the files, and notes each request."""
-
-        def do_HEAD(self):
-            requests.append((self.path, self.headers.get("Authorization")))
-            body = served.get(self.path, b"")
-            self.send_response(200 if body else 404)
-            self.send_header("X-Repo-Commit", file.revision)
-            self.send_header("ETag", f'"{hashlib.sha256(body).hexdigest()}"')
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-
-        def do_GET(self):
-            self.do_HEAD()
-            self.wfile.write(served.get(self.path, b""))
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+    file = HubFile("maker/models", "small.onnx", "a" * 40, hashlib.sha256(network).hexdigest())
+    with Hub({f"/maker/models/resolve/{file.revision}/small.onnx": network}) as server:
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.delenv("HF_HUB_OFFLINE")
         # The library reads the variable once, as it is imported, and keeps its HTTP client.
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
         huggingface_hub.close_session()
         monkeypatch.setenv("HF_TOKEN", "hf_made_up_for_this_test")
-        monkeypatch.setitem(download.HUB, "small", file)
-        yield served, requests
+        monkeypatch.setitem(HUB, "small", file)
+        yield server.files, server.requests
         huggingface_hub.close_session()
-        server.shutdown()
 
 
 def test_a_short_name_downloads_the_pinned_revision_and_sends_no_token(hub):
     served, requests = hub
-    assert [download.read_network("small")] == list(served.values())
+    assert [read_network("small")] == list(served.values())
     assert set(requests) == {(*served, None)}
 
 
@@ -192,7 +168,7 @@ def test_a_download_with_another_checksum_is_refused(hub):
     served, _ = hub
     served.update(dict.fromkeys(served, networks.small(seed=1)))
     with pytest.raises(StreamspkError, match="wrong checksum"):
-        download.read_network("small")
+        read_network("small")
 
 
 def test_a_failed_download_is_one_line(hub):
@@ -200,9 +176,9 @@ def test_a_failed_download_is_one_line(hub):
     with pytest.raises(
         StreamspkError, match=r"^could not download small.onnx[^\n]*404[^\n]*give its path$"
     ):
-        download.read_network("small")
+        read_network("small")
 
 
 def test_a_name_that_is_no_file_lists_the_short_names():
     with pytest.raises(StreamspkError, match=r"cam\+\+ is neither a file nor .*\(campplus\)"):
-        download.read_network("cam++")
+        read_network("cam++")

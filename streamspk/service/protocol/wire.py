@@ -158,6 +158,7 @@ class StatusReport(_Reply, frozen=True, tag="report"):
     streams: tuple[StreamReport, ...]
     totals: dict[str, float]
     counts: StatusCounts | None = None
+    lacks_verifier: bool = False  # there is none, and nobody has said `verifier off`
 
     def counted(self) -> StatusCounts:
         """`counts`, also from a daemon of release 0.1, which sends only `totals`."""

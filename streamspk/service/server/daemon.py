@@ -235,4 +235,5 @@ class Daemon:
             streams=self._health.streams(now),
             totals=totals,
             counts=StatusCounts.from_totals(totals, wire.CODES),
+            lacks_verifier=self._state.lacks_verifier(),
         )

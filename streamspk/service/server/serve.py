@@ -34,6 +34,7 @@ def serve(directory: Path, read_config: Callable[[], Config]) -> None:
 
         metrics = Metrics()
         metrics.serve(config.metrics)
+        state.settle(on_move=systemd.StartExtender())
         daemon = Daemon(state, sockets, metrics, config)
         gc.freeze()  # the libraries' objects would make every full collection a pause
         for number in (signal.SIGTERM, signal.SIGINT):

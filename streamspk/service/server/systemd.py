@@ -1,11 +1,14 @@
 """What systemd expects of a service: notifications, and log lines with a priority."""
 
 import logging
+import math
 import os
 import socket
+import time
 from contextlib import suppress
 
 _PRIORITIES = {"DEBUG": 7, "INFO": 6, "WARNING": 4, "ERROR": 3, "CRITICAL": 2}
+_START_S = 300  # as TimeoutStartSec in the unit
 
 
 def notify(message: str) -> None:
@@ -16,6 +19,18 @@ def notify(message: str) -> None:
             if target.startswith("@"):  # Linux's abstract namespace
                 target = "\0" + target[1:]
             channel.sendto(message.encode(), target)
+
+
+class StartExtender:
+    """Each call has systemd count the start's timeout afresh. It sends once a second at most."""
+
+    def __init__(self) -> None:
+        self._sent_at = -math.inf
+
+    def __call__(self) -> None:
+        if time.monotonic() >= self._sent_at + 1:
+            self._sent_at = time.monotonic()
+            notify(f"EXTEND_TIMEOUT_USEC={_START_S * 1_000_000}\nSTATUS=fetching CAM++")
 
 
 class _JournalFormatter(logging.Formatter):
