@@ -192,7 +192,7 @@ def test_status_has_typed_counts_and_reads_the_same_from_a_released_daemon(rig, 
     command = ["status", "--state", rig.state]
     printed = json.loads(cli(*command, "--json").stdout)
     released = {"type", "release", "recogniser", "requests", "events", "metrics", "problem"}
-    assert set(printed) == released | {"uptime_s", "streams", "totals", "counts"}
+    assert set(printed) == released | {"uptime_s", "streams", "totals", "counts", "lacks_verifier"}
     counts = printed["counts"]
     assert counts["speakers"] == 2
     assert counts["audio_s"] > counts["speech_s"] > 0
@@ -203,6 +203,7 @@ def test_status_has_typed_counts_and_reads_the_same_from_a_released_daemon(rig, 
     report = status(rig.address)
     fields = msgspec.to_builtins(report)
     del fields["counts"]
+    del fields["lacks_verifier"]
     old_report, _ = wire.parse_reply([json.dumps(fields).encode()])
     replies = iter([report, old_report])
     monkeypatch.setattr("streamspk.service.subscriber.status", lambda _: next(replies))
