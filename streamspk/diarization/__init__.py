@@ -1,4 +1,4 @@
 """Who speaks when: change detection, clustering, resegmentation, and the two engines.
 
-`online.py` follows a stream and `offline.py` a whole recording. Neither has I/O, a clock or a thread.
+`online.py` follows a stream and `offline.py` a whole recording. They have no I/O or clock.
 """

@@ -38,7 +38,7 @@ _TURN = np.dtype([("start", "i8"), ("end", "i8"), ("is_open", "?"), ("onset", "f
 
 
 class Boundary(NamedTuple):
-    """The open turn ended before the cell `end`, and a turn began at `start`. Either may be NONE."""
+    """The open turn ended before the cell `end`, and one began at `start`. Either may be NONE."""
 
     end: int
     start: int

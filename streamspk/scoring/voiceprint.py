@@ -1,6 +1,6 @@
 """The voiceprint: what is known of a voice, as a sum over its speech.
 
-Adding two voiceprints pools their speech. The numbers lie in one row of float32, as they are stored:
+Adding two voiceprints pools their speech. The numbers are one row of float32, as it is stored:
 
     embedding net's part | verifier's part, if there is one | ASM's part
 
@@ -28,7 +28,7 @@ _FLOAT_BYTES = 4
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Part:
-    """One model's share of a voiceprint. `values` has any leading axes, and the fields are views."""
+    """One model's share of a voiceprint. `values` has any leading axes; the fields are views."""
 
     values: Floats
 
