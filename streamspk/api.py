@@ -26,7 +26,7 @@ from streamspk.service.protocol import wire
 from streamspk.service.protocol.addresses import Address, find_daemon
 from streamspk.state.directory import State
 from streamspk.store.speakers import list_speakers
-from streamspk.units import RATE
+from streamspk.units import RATE, to_samples
 
 if TYPE_CHECKING:
     from streamspk.diarization.pipeline import Pipeline
@@ -133,7 +133,12 @@ class Streamspk:
         return [speaker.name for speaker in list_speakers(self._state.db)]
 
     def enroll(
-        self, name: str, *clips: PathLike | Pcm, replace: bool = False, force: bool = False
+        self,
+        name: str,
+        *clips: PathLike | Pcm,
+        replace: bool = False,
+        force: bool = False,
+        at: float | None = None,
     ) -> EnrollmentReport:
         """Enrolls a speaker, or adds to their clips, from files, folders or 16 kHz samples."""
         from streamspk.audio.clips import read_clips
@@ -143,7 +148,9 @@ class Streamspk:
         given = [checked_samples(clip) for clip in clips if not isinstance(clip, str | os.PathLike)]
         if paths:
             given += read_clips(paths)
-        return enroll(self._state, name, given, replace, force)
+        return enroll(
+            self._state, name, given, replace, force, None if at is None else to_samples(at)
+        )
 
     def stream(self, name: str = "stream", rate: int = RATE, step_s: float = STEP_S) -> Stream:
         """A new stream, whose engine runs whenever `step_s` of audio has gathered.

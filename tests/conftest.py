@@ -20,7 +20,7 @@ from streamspk.cli.main import build
 from streamspk.diarization.pipeline import Pipeline
 from streamspk.model.background import load_model
 from streamspk.model.profile import derive_profile
-from streamspk.model.recogniser import Recogniser
+from streamspk.model.recogniser import Recogniser, shipped_calibration
 from streamspk.scoring.roster import Enrolled
 from streamspk.state.directory import State
 
@@ -128,6 +128,16 @@ def conversation():
 @pytest.fixture(scope="session")
 def recogniser():
     return Recogniser(load_model())
+
+
+@pytest.fixture(scope="session")
+def verified(campplus):
+    """The default recogniser: the built-in model with CAM++."""
+    from streamspk.nets.verifier.prepare import prepare
+
+    model = load_model()
+    verifier = prepare(campplus.read_bytes()).verifier
+    return Recogniser(model, verifier, shipped_calibration("campplus", model))
 
 
 @pytest.fixture(scope="session")

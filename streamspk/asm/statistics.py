@@ -49,26 +49,25 @@ def statistics_along(
     return total
 
 
-def windowed_llr(window: Floats, speaker: Floats, gaussians: int) -> float:
-    """A window's LLR a frame against a speaker's MAP means (Tsao et al., eq. 2), from statistics.
+class WindowedLlr:
+    """Scores windows against speakers' MAP means (Tsao et al., eq. 2), from statistics alone.
 
-    With the speaker's shifts m = sums / (seconds + RELEVANCE_S), and the window's own seconds n and
-    sums f:  llr = sum(m * (f - n * m / 2)) / sum(n).
+    With a speaker's shifts m = sums / (seconds + RELEVANCE_S), and a window's own seconds n and
+    sums f, the LLR a frame is  sum(m * f - n * m^2 / 2) / sum(n).
     """
-    seconds = window[:gaussians, None]
-    sums = window[gaussians:].reshape(gaussians, -1)
-    shifts = speaker[gaussians:].reshape(gaussians, -1) / (speaker[:gaussians, None] + RELEVANCE_S)
-    return float((shifts * (sums - seconds * shifts / 2)).sum() / (seconds.sum() + 1e-6))
 
+    def __init__(self, speakers: Floats, gaussians: int) -> None:
+        self._gaussians = gaussians
+        dim = speakers.shape[1] // gaussians - 1
+        sums = speakers[:, gaussians:].reshape(len(speakers), gaussians, dim)
+        shifts = sums / (speakers[:, :gaussians, None] + np.float32(RELEVANCE_S))
+        flat = shifts.reshape(len(speakers), gaussians * dim)
+        self._weights = np.hstack((-(shifts**2).sum(2) / 2, flat))
 
-def distances_of(statistics: Floats, gaussians: int) -> Floats:
-    """How far each voice lies from the background: its mean squared shift, less chance's."""
-    seconds = statistics[:, :gaussians]
-    dim = statistics.shape[1] // gaussians - 1
-    sums = statistics[:, gaussians:].reshape(len(statistics), gaussians, dim)
-    squares = np.einsum("ngd,ngd->ng", sums, sums) / dim
-    energy = ((squares - _SMOOTHING_S * seconds) / (seconds + _SMOOTHING_S)).sum(1)
-    return np.asarray(energy / (seconds.sum(1) + 1e-6))
+    def __call__(self, windows: Floats) -> Floats:
+        """(windows, speakers)."""
+        seconds = windows[:, : self._gaussians].sum(1, keepdims=True)
+        return np.asarray(windows @ self._weights.T / (seconds + np.float32(1e-6)))
 
 
 @numba.njit(cache=True, fastmath=True)
@@ -101,9 +100,10 @@ class NuisanceProjection:
     centre: Floats  # (G * D,)
     nuisances: Floats  # (K, G * D), orthonormal
 
-    def __call__(self, statistics: Floats) -> Floats:
-        supervectors = supervectors_of(
-            np.ascontiguousarray(statistics), self.gaussians, self.centre
-        )
-        supervectors -= supervectors @ self.nuisances.T @ self.nuisances
-        return supervectors
+    def split(self, statistics: Floats) -> tuple[Floats, Floats]:
+        """The supervectors without the channel directions, and their coordinates along those."""
+        rows = np.ascontiguousarray(statistics)
+        supervectors = supervectors_of(rows, self.gaussians, self.centre)
+        channels = supervectors @ self.nuisances.T
+        supervectors -= channels @ self.nuisances
+        return supervectors, channels

@@ -25,11 +25,17 @@ def _calibration_inputs(scores: Floats, seconds: Floats | float) -> Floats:
     return np.column_stack((scores, scores * amount, amount))
 
 
-def fit_calibration(scores: Floats, seconds: Floats, same: NDArray[np.bool_]) -> Sigmoid:
-    """From trials, the weights that turn a score into a log-likelihood ratio."""
+def fit_calibration(
+    scores: Floats, seconds: Floats, same: NDArray[np.bool_], people: int
+) -> Sigmoid:
+    """From trials, the weights that turn a score into a log-likelihood ratio.
+
+    The fewer people the trials are of, the nearer the ratio is held to 0.
+    """
     sigmoid = fit_sigmoid(_calibration_inputs(scores, seconds), same)
     prior_log_odds = np.log(same.sum() / (~same).sum())
-    return Sigmoid(sigmoid.slopes, float(np.float32(sigmoid.bias - prior_log_odds)))
+    trust = np.float32(people / (people + 2))
+    return Sigmoid(sigmoid.slopes * trust, float(np.float32(sigmoid.bias - prior_log_odds) * trust))
 
 
 class BaselineScorer:

@@ -16,7 +16,7 @@ from streamspk.model.extractor import Cells, whole_clip
 from streamspk.model.recogniser import Recogniser
 from streamspk.scoring.roster import Enrolled
 from streamspk.scoring.voiceprint import Part
-from streamspk.tuning import TRACEBACK_CELLS
+from streamspk.tuning import MAX_PIECE_CELLS
 
 _SWITCH_COST = 6.0
 _VERDICT = 3.0  # log odds of a change: added where the best path switches, taken off where it stays
@@ -32,16 +32,16 @@ class SvmChangeDetector(ChangeDetector):
         super().__init__(model)
         self._svms = svms
         self._window: deque[tuple[int, Floats]] = deque(maxlen=WINDOW_CELLS)  # cell, embedding
-        self._net_odds: deque[tuple[int, float]] = deque(maxlen=TRACEBACK_CELLS)  # cell, odds
+        self._net_odds: deque[tuple[int, float]] = deque(maxlen=MAX_PIECE_CELLS)  # cell, odds
         self._paths = np.zeros(len(svms.biases) + 1)
-        self._last_switches = np.full(len(self._paths), -TRACEBACK_CELLS)  # a cell for each path
+        self._last_switches = np.full(len(self._paths), -MAX_PIECE_CELLS)  # a cell for each path
 
-    def scan(self, cells: Cells, first: int, stop: int, voices: Part) -> Boundary | None:
+    def scan(self, cells: Cells, first: int, stop: int) -> Boundary | None:
         for row in range(first, stop):
             if cells.speech_odds[row] > 0:
                 self._advance(Part(cells.embeddings[row]).vector.copy())
             self._net_odds.append((self.now - LOOKAHEAD_CELLS, cells.change_odds[row]))
-            if boundary := super().scan(cells, row, row + 1, voices):
+            if boundary := super().scan(cells, row, row + 1):
                 return boundary
         return None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -13,16 +14,18 @@ from streamspk.cli.options import (
     ConfigOption,
     JsonOption,
     StateOption,
+    clock,
     open_state,
     print_table,
     printable,
     tell,
 )
-from streamspk.cli.results import counted
+from streamspk.cli.results import counted, usage
 from streamspk.errors import StreamspkError
 from streamspk.jsonl import json_line
 from streamspk.names import checked_name, is_reserved, name_key
 from streamspk.store.speakers import list_speakers
+from streamspk.times import parse_clock
 from streamspk.units import to_seconds
 
 if TYPE_CHECKING:
@@ -65,12 +68,22 @@ def enroll(
     force: Annotated[
         bool, typer.Option("--force", help="Add clips although they sound like someone else.")
     ] = False,
+    at: Annotated[
+        str | None,
+        typer.Option(
+            "--at", metavar="TIME", help="With --name and one file: take the voice heard then."
+        ),
+    ] = None,
     state: StateOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Enroll speakers, or add to their clips. Give each about a minute of speech."""
     if labels and len(paths) > 1:
         raise typer.BadParameter("--from takes one recording")
+    if at and (name is None or labels or len(paths) > 1 or paths[0].is_dir()):
+        raise typer.BadParameter("--at takes --name and one recording")
+    with usage():
+        sample = parse_clock(at) if at else None
     people = _people(paths, name, labels)
     from streamspk.speakers.enroll import add_speaker, conclude
 
@@ -78,8 +91,11 @@ def enroll(
     with open_state(state, config)[0] as opened:
         for person, read in people:
             try:
-                reports.append(add_speaker(opened, checked_name(person), read(), replace, force))
+                reports.append(
+                    add_speaker(opened, checked_name(person), read(), replace, force, sample)
+                )
                 print(printable(describe_enrollment(reports[-1])), flush=True)
+                _warn_of_rival(reports[-1])
             except StreamspkError as error:
                 who = "" if str(error).startswith(person) else f"{person}: "
                 tell(f"streamspk: {who}{error}")
@@ -116,6 +132,18 @@ def _people(
         for person, files in speaker_folders(path).items():
             people.setdefault(name_key(person), (person, []))[1].extend(files)
     return [(person, partial(read_clips, files)) for person, files in people.values()]
+
+
+def _warn_of_rival(report: EnrollmentReport) -> None:
+    if rival := report.rival:
+        which = f" of their recording {rival.clip + 1}" if rival.clip else ""
+        at = clock(rival.at_s)
+        tell(
+            f"warning: {report.name}: two voices speak about equally. Kept the one at"
+            f" {clock(rival.kept_at_s)}{which}, and left out {rival.seconds:.0f} s of the one at"
+            f" {at}. Listen there; to take the other, enroll that file with"
+            f" --name {shlex.quote(report.name)} --at {at} --replace"
+        )
 
 
 def warn_of_double(report: EnrollmentReport) -> None:

@@ -1,25 +1,24 @@
-"""The offline engine: tracks a whole recording, resegments each chapter, and links their voices.
+"""The offline engine: cuts a recording into pieces, clusters each chapter, and resegments it.
 
 It makes no names. `Roster.match_voices` names the voices, at once or from the index.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from streamspk import tuning
 from streamspk.arrays import Samples
-from streamspk.diarization.clustering import OnlineClustering
 from streamspk.diarization.history import History
+from streamspk.diarization.pieces import Cut, Piece, PieceCutter, Step
 from streamspk.diarization.pipeline import Pipeline
-from streamspk.diarization.resegmentation import Chapter, resegment
-from streamspk.diarization.tracker import Step, Tracker, TurnClustered
+from streamspk.diarization.resegmentation import resegment
+from streamspk.diarization.voices import Voices
 from streamspk.features.filterbank import CELL_SAMPLES
-from streamspk.model.extractor import CELL_S, Cells, cells_of
-from streamspk.model.recogniser import Recogniser
-from streamspk.scoring.voiceprint import Part, Voiceprint
+from streamspk.model.extractor import Cells, cells_of
+from streamspk.scoring.voiceprint import Voiceprint
 
 
 class VoiceTurn(NamedTuple):
@@ -40,65 +39,68 @@ class Diarization:
     voiceprints: dict[int, Voiceprint]
 
 
-class _ChapterBuffer:
-    """The cells and turns since the last resegmentation."""
+class _Chapters:
+    """Diarizes a recording a chapter at a time, each together with the voices before it."""
 
-    def __init__(self, recogniser: Recogniser) -> None:
-        self._recogniser = recogniser
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.turns: list[VoiceTurn] = []
+        self.voiceprints: dict[int, Voiceprint] = {}
+        self._cutter = PieceCutter(pipeline)
+        self._voices = Voices(pipeline.recogniser, hindsight=True)
         self._history = History()
-        self.turns: list[TurnClustered] = []
+        self._pieces: list[Piece] = []
 
-    def add(self, cells: Cells) -> None:
-        self._history.add(cells._replace(band_powers=np.empty((cells.size, 0), np.float32)))
+    def push(self, cells: Cells) -> None:
+        self._history.add(cells.for_resegmentation())
+        self._take(self._cutter.push(cells))
+        if not self._pieces:
+            self._history.forget_before(self._cutter.quiet_until)
+        elif self._overrun(self._cutter.quiet_until) >= tuning.MAX_TURN_CELLS:
+            self._close()  # hours of music must not pile up
 
-    def close(self, end: int) -> Iterator[Chapter]:
-        """Resegments the turns, which all lie before the cell `end`, and drops their cells."""
-        if self.turns:
-            first = self.turns[0].start
-            cells = self._history.span(first, self.turns[-1].end)
-            spans = np.array([(turn.start, turn.end) for turn in self.turns]) - first
-            chapter = resegment(self._recogniser, cells, self._verified(cells, first), spans)
-            yield replace(chapter, spans=chapter.spans + first)
-        self.turns = []
-        self._history.forget_before(end)
+    def finish(self) -> None:
+        self._take(self._cutter.finish())
+        self._close()
 
-    def _verified(self, cells: Cells, first: int) -> Part | None:
-        """What the verifier made of each turn, spread over the cells that it embedded."""
-        if self._recogniser.verifier is None:
-            return None
-        verified = Part.zeros(self._recogniser.verifier.dim, cells.size)
-        speech = np.flatnonzero(cells.is_speech)
-        for turn in self.turns:
-            part = turn.voiceprint.verifier
-            count = round(float(part.seconds) / CELL_S)
-            rows = speech[np.searchsorted(speech, turn.start - first) :][:count]
-            verified.values[rows[rows < turn.end - first]] = part.values / count
-        return verified
-
-
-def chapters_of(pipeline: Pipeline, runs: Iterable[Cells]) -> Iterator[Chapter]:
-    """A recording's chapters. Each ends with a turn, so the cutting into runs does not move it."""
-    tracker = Tracker(pipeline)
-    buffer = _ChapterBuffer(pipeline.recogniser)
-    first = 0
-
-    def take(steps: Iterable[Step]) -> Iterator[Chapter]:
-        nonlocal first
+    def _take(self, steps: Iterable[Step]) -> None:
         for step in steps:
-            if isinstance(step, TurnClustered):
-                buffer.turns.append(step)
-                if step.end - first >= tuning.CHAPTER_CELLS:
-                    first = step.end
-                    yield from buffer.close(first)
+            if isinstance(step, Piece) and step.extends:
+                self._pieces[-1] = step
+            elif isinstance(step, Piece):
+                self._pieces.append(step)
+            elif isinstance(step, Cut) and self._pieces and self._ends_chapter(step):
+                self._cutter.begin_afresh()
+                self._close()
 
-    for cells in runs:
-        buffer.add(cells)
-        yield from take(tracker.push(cells))
-        while tracker.quiet_until - first >= 2 * tuning.CHAPTER_CELLS:  # music must not pile up
-            first += tuning.CHAPTER_CELLS
-            yield from buffer.close(first)
-    yield from take(tracker.finish())
-    yield from buffer.close(first)
+    def _ends_chapter(self, cut: Cut) -> bool:
+        """A chapter ends at a likely change of voice, if one comes soon enough."""
+        return self._overrun(cut.start) >= (0 if cut.change_odds > 0 else tuning.MAX_TURN_CELLS)
+
+    def _overrun(self, cell: int) -> int:
+        """How far a cell lies past the usual end of the open chapter."""
+        return cell - self._pieces[0].cut.start - tuning.CHAPTER_CELLS
+
+    def _close(self) -> None:
+        pieces = self._pieces
+        if not pieces:
+            return
+        first = pieces[0].cut.start
+        assignment = self._voices.assign(pieces)
+        spans = np.array([(piece.cut.start, piece.end) for piece in pieces]) - first
+        turns = resegment(self._history.span(first, pieces[-1].end), spans, assignment)
+        numbers: dict[int, int] = {}
+        for start, end, label, membership in turns:
+            if label not in numbers:
+                numbers[label] = assignment.numbers[label] or self._voices.reserve()
+            times = (first + start) * CELL_SAMPLES, (first + end) * CELL_SAMPLES
+            self.turns.append(VoiceTurn(*times, numbers[label], membership))
+        memberships = assignment.memberships(assignment.labels).tolist()
+        for piece, label, membership in zip(pieces, assignment.labels, memberships, strict=True):
+            if label in numbers:
+                voice = numbers[label]
+                self.voiceprints[voice] = self._voices.settle(voice, piece, membership)
+        self._history.forget_before(pieces[-1].end)
+        self._pieces = []
 
 
 def diarize(pipeline: Pipeline, chunks: Iterable[Samples]) -> Diarization:
@@ -112,21 +114,10 @@ def diarize(pipeline: Pipeline, chunks: Iterable[Samples]) -> Diarization:
             samples += len(chunk)
             yield chunk
 
-    runs = cells_of(recogniser.model, counted(), recogniser.verifier is not None)
-    clustering = OnlineClustering(recogniser.within, recogniser.layout)
-    voiceprints: dict[int, Voiceprint] = {}
-    turns: list[VoiceTurn] = []
-    for chapter in chapters_of(pipeline, runs):
-        clusters = chapter.clusters.tolist()
-        links = {c: clustering.match(chapter.voiceprints[c]) for c in dict.fromkeys(clusters)}
-        links_numbered = {c: (v or clustering.reserve(), p) for c, (v, p) in links.items()}
-        for cluster, (voice, link) in links_numbered.items():
-            voiceprints[voice] = clustering.add(voice, chapter.voiceprints[cluster], link)
-        spans = (chapter.spans * CELL_SAMPLES).tolist()
-        for (start, end), cluster, membership in zip(
-            spans, clusters, chapter.memberships.tolist(), strict=True
-        ):
-            voice, link = links_numbered[cluster]
-            turns.append(VoiceTurn(start, end, voice, membership * link))
-    turns = [turn._replace(end=min(turn.end, samples)) for turn in turns if turn.start < samples]
-    return Diarization(samples, tuple(turns), {t.voice: voiceprints[t.voice] for t in turns})
+    chapters = _Chapters(pipeline)
+    for cells in cells_of(recogniser.model, counted(), recogniser.verifier is not None):
+        chapters.push(cells)
+    chapters.finish()
+    turns = [t._replace(end=min(t.end, samples)) for t in chapters.turns if t.start < samples]
+    voiceprints = {turn.voice: chapters.voiceprints[turn.voice] for turn in turns}
+    return Diarization(samples, tuple(turns), voiceprints)

@@ -1,15 +1,26 @@
 """The online engine: samples in, decisions out. How they are cut into chunks changes nothing."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
+from streamspk import tuning
 from streamspk.arrays import Samples
 from streamspk.diarization.decisions import Decision, FinalTurn, OpenTurn, TurnStart
 from streamspk.diarization.pipeline import Pipeline
-from streamspk.diarization.tracker import Step, Tracker, TurnOpened
+from streamspk.diarization.tracker import Report, Tracker, TurnClustered, TurnOpened
 from streamspk.features.filterbank import BLOCK_SAMPLES, CELL_SAMPLES, HOP_SAMPLES
 from streamspk.model.extractor import Cells, FeatureExtractor
 from streamspk.names import label
-from streamspk.tuning import BEYOND_DOUBT, RESCORE_AGES
+from streamspk.scoring.decision import Naming, VoiceMatch
+from streamspk.scoring.roster import Roster
+
+
+class _Matched(NamedTuple):
+    """Some voices' matches, and how much of each had been heard."""
+
+    roster: Roster
+    seconds: dict[int, float]
+    matches: dict[int, VoiceMatch]
 
 
 class Engine:
@@ -25,13 +36,14 @@ class Engine:
         self.pipeline = pipeline
         self.heard = start  # samples, gaps included
         self.speech = 0  # samples
-        self._tracker = Tracker(pipeline, RESCORE_AGES, first_voice)
+        self._tracker = Tracker(pipeline, first_voice)
         self._extractor = self._new_extractor()
         self._cells = 0
         self._first_cell = 0  # of the present extractor
         self._origin = start  # the sample at which cell 0 would lie
         self._turn = first_turn - 1
         self._announced_label: str | None = None
+        self._matched: _Matched | None = None
 
     def push(self, samples: Samples) -> list[Decision]:
         """Any number of samples at 16 kHz. Work is done in blocks of 0.32 s."""
@@ -71,7 +83,31 @@ class Engine:
     def _time(self, cell: int) -> int:
         return min(self._origin + cell * CELL_SAMPLES, self.heard)
 
-    def _decide(self, step: Step) -> Iterator[Decision]:
+    def _match(self, turn: TurnClustered) -> VoiceMatch:
+        """An open turn makes do with its voice's last match, while little has changed."""
+        roster = self.pipeline.roster
+        seconds = float(turn.voiceprints[turn.voice].seconds)
+        last = self._matched
+        if (
+            turn.is_final
+            or last is None
+            or last.roster is not roster
+            or last.matches.keys() != turn.voiceprints.keys()
+            or abs(seconds / last.seconds[turn.voice] - 1) > tuning.REMATCH_GROWTH
+        ):
+            heard = {voice: float(own.seconds) for voice, own in turn.voiceprints.items()}
+            last = self._matched = _Matched(roster, heard, roster.match_voices(turn.voiceprints))
+        return last.matches[turn.voice]
+
+    def _may_keep_name(self, naming: Naming) -> bool:
+        """An open turn's name outlasts a passing doubt, so that captions do not flicker."""
+        least = self.pipeline.least_confidence * tuning.KEPT_NAME_SHARE
+        return any(
+            best.speaker == self._announced_label and best.confidence >= least
+            for best in naming.candidates[:1]
+        )
+
+    def _decide(self, step: Report) -> Iterator[Decision]:
         # A cell comes out one cell late, at the end of a block.
         blocks = -(-(step.now - self._first_cell + 1) * CELL_SAMPLES // BLOCK_SAMPLES)
         at = min(self._time(self._first_cell) + blocks * BLOCK_SAMPLES, self.heard)
@@ -82,15 +118,14 @@ class Engine:
             self._announced_label = None
             yield TurnStart(at, self._turn, start)
             return
-        match = self.pipeline.roster.match_voice(step.pooled)
-        naming = match.naming(self.pipeline.least_confidence, step.membership)
-        if (shown := label(naming.speaker, step.voice)) != self._announced_label:
+        naming = self._match(step).naming(self.pipeline.least_confidence, step.membership)
+        shown = label(naming.speaker, step.voice)
+        if shown != self._announced_label and (step.is_final or not self._may_keep_name(naming)):
             self._announced_label = shown
             yield OpenTurn(at, self._turn, start, step.voice, naming)
         if step.is_final:
             end = self._time(step.end)
+            voiceprint = step.voiceprints[step.voice]
             yield FinalTurn(
-                at, self._turn, start, end, step.voice, step.membership, naming, step.pooled
+                at, self._turn, start, end, step.voice, step.membership, naming, voiceprint
             )
-        elif naming.confidence > BEYOND_DOUBT and step.pooled.seconds > step.voiceprint.seconds:
-            self._tracker.skip_early_rescoring()

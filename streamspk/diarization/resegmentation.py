@@ -1,6 +1,6 @@
-"""Resegmentation: with hindsight, clusters a chapter's turns afresh and moves their boundaries."""
+"""Resegmentation: with hindsight, moves the boundaries between voices cell by cell."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -8,21 +8,18 @@ import numpy as np
 from streamspk import tuning
 from streamspk.arrays import Floats, Ints, unit_rows
 from streamspk.diarization.change_detection import LOOKAHEAD_CELLS, NONE
-from streamspk.diarization.clustering import agglomerate, voice_posteriors
+from streamspk.diarization.voices import Assignment
 from streamspk.model.extractor import CELL_S, Cells
-from streamspk.model.recogniser import Recogniser
-from streamspk.scoring.fusion import FusedScorer
-from streamspk.scoring.voiceprint import Part, Voiceprint
+from streamspk.scoring.voiceprint import Part
 
 
-@dataclass(frozen=True)
-class Chapter:
-    """The turns of one stretch of a recording."""
+class ClusterTurn(NamedTuple):
+    """A turn of a cluster. Times are cell numbers."""
 
-    spans: Ints  # (turns, 2): the first cell and the end
-    clusters: Ints  # (turns,) numbered from 0
-    memberships: Floats  # (turns,)
-    voiceprints: Voiceprint  # (clusters,)
+    start: int
+    end: int
+    label: int
+    membership: float
 
 
 @numba.njit(cache=True)
@@ -48,75 +45,65 @@ def best_voices(scores: Floats, switch_costs: Floats) -> Ints:
 
 def _switch_costs(chapter: Cells, speech: Ints) -> Floats:
     """The cost of a change of voice at each of the speech cells."""
+    settings = tuning.RESEGMENTATION
     odds = np.append(chapter.change_odds[LOOKAHEAD_CELLS:], np.zeros(LOOKAHEAD_CELLS, np.float32))
     # After a short pause, the segmentation net may have marked the change anywhere in it.
     odds = np.logaddexp.reduceat(odds[: speech[-1] + 1], np.append(0, speech[:-1] + 1))
-    costs = tuning.SWITCH_COST - tuning.SWITCH_ODDS_WEIGHT * odds
-    costs = np.maximum(costs, tuning.MIN_SWITCH_COST)
+    costs = settings.switch_cost - settings.odds_weight * odds
+    costs = np.maximum(costs, settings.min_switch_cost)
     costs[np.diff(speech, prepend=NONE) > tuning.PAUSE_CELLS] = 0
     return np.asarray(costs)
 
 
-def _spans(speech: Ints, voices: Ints) -> Ints:
-    """Runs of speech cells by one voice, up to a pause. A sliver goes with its nearer neighbour."""
+def _turns(speech: Ints, voices: Ints) -> list[Ints]:
+    """Places in `speech`, by runs of one voice up to a pause. A sliver goes with a neighbour."""
     pause = tuning.PAUSE_CELLS
     gaps = np.diff(speech)
-    cuts = [0, *(np.flatnonzero((np.diff(voices) != 0) | (gaps > pause)) + 1).tolist(), len(speech)]
+    is_cut = (np.diff(voices) != 0) | (gaps > tuning.BRIDGED_CELLS + 1)
+    cuts = [0, *(np.flatnonzero(is_cut) + 1).tolist(), len(speech)]
     gap_before = np.concatenate(([pause + 1], gaps, [pause + 1]))
     for run in range(len(cuts) - 2, -1, -1):
         nearer = run + 1 if gap_before[cuts[run + 1]] < gap_before[cuts[run]] else run
         if cuts[run + 1] - cuts[run] < tuning.MIN_TURN_CELLS and gap_before[cuts[nearer]] <= pause:
             del cuts[nearer]
-    turns = (turn for run in np.split(speech, cuts[1:-1]) for turn in _within_limit(run))
-    return np.array([(turn[0], turn[-1] + 1) for turn in turns])
+    runs = np.split(np.arange(len(speech)), cuts[1:-1])
+    return [turn for run in runs for turn in np.split(run, _even_cuts(speech[run]))]
 
 
-def _within_limit(run: Ints) -> list[Ints]:
-    """A run of cells, in as many even pieces as the longest turn calls for."""
-    length = run[-1] + 1 - run[0]
-    pieces = -(-length // tuning.MAX_TURN_CELLS)
-    return np.split(run, np.searchsorted(run, run[0] + np.arange(1, pieces) * length // pieces))
+def _even_cuts(cells: Ints) -> Ints:
+    """Where to cut a run of cells, so that no part is longer than a turn may be."""
+    length = cells[-1] + 1 - cells[0]
+    parts = -(-length // tuning.MAX_TURN_CELLS)
+    return np.asarray(np.searchsorted(cells, cells[0] + np.arange(1, parts) * length // parts))
 
 
-def _memberships(scorer: FusedScorer, turns: Voiceprint, clusters: Ints) -> Floats:
-    """The probability that each turn is its voice's: against the rest of it, and other voices."""
-    voices = turns.pooled(clusters)
-    rows = np.arange(len(turns))
-    llrs = scorer(turns, voices)
-    llrs[rows, clusters] = np.diagonal(scorer(turns, voices[clusters] - turns))
-    own = voice_posteriors(llrs, voices.seconds)[rows, clusters]
-    # Were the turn a voice of its own, it would still be the part of this voiceprint that it is.
-    weight = turns.seconds / voices.seconds[clusters]
-    return np.asarray(own + (1 - own) * weight, np.float32)
+def resegment(cells: Cells, spans: Ints, assignment: Assignment) -> list[ClusterTurn]:
+    """The turns in some cells. `spans` are the first cell and the end of each clustered piece.
 
-
-def resegment(recogniser: Recogniser, cells: Cells, verified: Part | None, spans: Ints) -> Chapter:
-    """`spans` are the tracker's turns, at least one. `verified` is each cell's verifier part."""
-    is_speech = np.zeros(cells.size, np.bool_)
-    for start, end in spans:
-        is_speech[start:end] = cells.speech_odds[start:end] > 0
-    speech = np.flatnonzero(is_speech)
-    costs = _switch_costs(cells, speech)
-
-    def voiceprint(start: int, end: int) -> Voiceprint:
-        rows = start + np.flatnonzero(is_speech[start:end])
-        turn = cells.where(rows)
-        return recogniser.assemble(
-            turn.embedding, verified and Part(verified.values[rows].sum(0)), turn
-        )
-
-    for done in range(tuning.RESEGMENTATION_ROUNDS + 1):
-        turns = Voiceprint.stack(recogniser.layout, (voiceprint(*span) for span in spans.tolist()))
-        clusters = agglomerate(recogniser.within, turns)
-        voices = turns.pooled(clusters)
-        if done == tuning.RESEGMENTATION_ROUNDS:
-            break
-        vectors = voices.embedding.vector
-        scores = (Part(cells.embeddings).vector @ unit_rows(vectors).T)[speech]
-        usual_length = np.linalg.norm(vectors, axis=1).sum() / (len(speech) * CELL_S)
-        path = best_voices(scores * (tuning.EVIDENCE_PER_S / usual_length), costs)
-        moved = _spans(speech, path)
-        if np.array_equal(moved, spans):
-            break
-        spans = moved
-    return Chapter(spans, clusters, _memberships(recogniser.within, turns, clusters), voices)
+    A Viterbi pass scores each cell's embedding against each cluster's mean, and favours the cluster
+    of the cell's piece.
+    """
+    settings = tuning.RESEGMENTATION
+    owners = np.full(cells.size, NONE)
+    for piece, (start, end) in enumerate(spans.tolist()):
+        owners[start:end] = piece
+    speech = np.flatnonzero(cells.is_speech & (owners != NONE))
+    owners = owners[speech]
+    present, labels = np.unique(assignment.labels[owners], return_inverse=True)
+    vectors = Part(cells.embeddings[speech]).vector
+    is_member = labels[:, None] == np.arange(len(present))
+    means = is_member.T.astype(np.float32) @ vectors
+    usual_length = np.linalg.norm(means, axis=1).sum() / (len(speech) * CELL_S)
+    scores = vectors @ unit_rows(means).T * (settings.evidence_per_s / usual_length)
+    memberships = np.stack([assignment.memberships(label) for label in present], axis=1)[owners]
+    scores += settings.piece_weight * memberships
+    path = best_voices(scores, _switch_costs(cells, speech))
+    turns = []
+    for places in _turns(speech, path):
+        label = np.bincount(path[places]).argmax()
+        own = memberships[places, label]
+        # The cells that were taken from a neighbouring piece count by how often that is right.
+        membership = np.where(labels[places] == label, own, settings.moved_membership).mean()
+        start, last = speech[places[[0, -1]]].tolist()
+        turns.append(ClusterTurn(start, last + 1, int(present[label]), min(float(membership), 1)))
+    return turns

@@ -1,18 +1,21 @@
-"""Change detection and online clustering together: cells in, turns of numbered voices out."""
+"""Online diarization: from a stream's pieces to turns of numbered voices.
 
-from collections.abc import Iterator, Sequence
+The latest pieces are clustered afresh at every step, together with the settled voices. So a new
+voice that first passed for a known one is parted from it as soon as the evidence suffices.
+"""
+
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from streamspk import tuning
-from streamspk.diarization.change_detection import NONE
-from streamspk.diarization.clustering import OnlineClustering
-from streamspk.diarization.history import History
-from streamspk.diarization.pipeline import Pipeline
-from streamspk.model.extractor import Cells
-from streamspk.scoring.voiceprint import Part, Voiceprint
+import numpy as np
 
-_NEVER = 1 << 62
+from streamspk import tuning
+from streamspk.diarization.pieces import Cut, Pause, Piece, PieceCutter, Step
+from streamspk.diarization.pipeline import Pipeline
+from streamspk.diarization.voices import Assignment, Voices
+from streamspk.model.extractor import Cells
+from streamspk.scoring.voiceprint import Voiceprint
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,105 +36,140 @@ class TurnClustered:
     is_final: bool
     voice: int
     membership: float
-    voiceprint: Voiceprint  # the turn's own
-    pooled: Voiceprint  # its voice's, with the turn
+    voiceprints: dict[int, Voiceprint]  # of its voice, and of those that naming judges it beside
 
 
-Step: TypeAlias = TurnOpened | TurnClustered
+Report: TypeAlias = TurnOpened | TurnClustered
 
 
 class Tracker:
-    """Follows a stream's voices. An open turn is clustered at `rescore_ages`, counted in cells."""
+    """Follows a stream's voices, whether or not anyone is enrolled."""
 
-    def __init__(
-        self, pipeline: Pipeline, rescore_ages: Sequence[int] = (), first_voice: int = 1
-    ) -> None:
-        recogniser = pipeline.recogniser
-        self._recogniser = recogniser
-        self._reports_open_turns = bool(rescore_ages)
-        self._ages = {*rescore_ages, tuning.SETTLED_CELLS} if recogniser.verifier else rescore_ages
-        self._detector = pipeline.new_change_detector()
-        self._clustering = OnlineClustering(recogniser.within, recogniser.layout, first_voice)
-        self._recent_voices = self._clustering.recent()
-        self._history = History()
-        self._start = NONE  # of the open turn
-        self._next_rescore = _NEVER
-        self._reserved_voice: int | None = None  # the number that a new voice would get
-        self._verified: Part | None = None  # the open turn's
-        self._verified_cells = 0
+    def __init__(self, pipeline: Pipeline, first_voice: int = 1) -> None:
+        self._layout = pipeline.recogniser.layout
+        self._cutter = PieceCutter(pipeline, early=True)
+        self._voices = Voices(pipeline.recogniser, first_voice)
+        self._pieces: list[Piece] = []  # the latest; those of the open turn come last
+        self._called: list[int] = []  # the voices of those that are in final turns
+        self._assignment: Assignment | None = None  # of `_pieces`
+        self._start: int | None = None  # of the open turn
+        self._new_voice: int | None = None  # the number that a new voice would get
 
-    def push(self, cells: Cells) -> Iterator[Step]:
-        detector = self._detector
-        first = detector.now
-        self._history.forget_before(self.quiet_until)
-        self._history.add(cells)
-        while detector.now < first + cells.size:
-            stop = min(self._next_rescore - first, cells.size)
-            if boundary := detector.scan(cells, detector.now - first, stop, self._recent_voices):
-                if boundary.end != NONE:
-                    yield self._close(boundary.end, boundary.embedding)
-                if boundary.start != NONE:
-                    self._start = boundary.start
-                    self._next_rescore = boundary.start + min(self._ages, default=_NEVER)
-                    yield TurnOpened(detector.now, boundary.start)
-            if detector.now >= self._next_rescore:
-                yield from self._rescore()
+    def push(self, cells: Cells) -> Iterator[Report]:
+        return self._follow(self._cutter.push(cells))
 
-    def finish(self) -> Iterator[Step]:
+    def finish(self) -> Iterator[Report]:
         """Closes the open turn. Cells that come later do not follow on from these."""
-        if self._start != NONE:
-            yield self._close(*self._detector.open_turn())
-        self._detector.interrupt()
+        return self._follow(self._cutter.finish())
 
-    @property
-    def quiet_until(self) -> int:
-        """No turn that is yet to close starts before this cell."""
-        return self._detector.now - tuning.TRACEBACK_CELLS if self._start == NONE else self._start
+    def _follow(self, steps: Iterable[Step]) -> Iterator[Report]:
+        is_reported = True
+        for step in steps:
+            match step:
+                case Piece():
+                    yield from self._add(step)
+                    is_reported = step.is_open
+                    if step.is_open:
+                        yield self._report(len(self._pieces), is_final=False)
+                case Pause():
+                    yield self._close(len(self._pieces))
+                case Cut() if self._begins_turn(step):
+                    if self._start is not None:
+                        yield self._close(len(self._pieces))
+                    self._cutter.begin_afresh()
+                    yield self._open(step.start)
+                case Cut() if not is_reported:
+                    yield self._report(len(self._pieces), is_final=False)
 
-    def skip_early_rescoring(self) -> None:
-        """Leaves the open turn alone until it has settled."""
-        self._next_rescore = max(self._next_rescore, self._start + tuning.SETTLED_CELLS)
+    def _begins_turn(self, cut: Cut) -> bool:
+        """Whether a turn begins without waiting for the piece's embedding."""
+        return (
+            self._start is None
+            or cut.change_odds > tuning.SURE_CHANGE_ODDS
+            or cut.start - self._start > tuning.MAX_TURN_CELLS - tuning.MAX_PIECE_CELLS
+        )
 
-    def _rescore(self) -> Iterator[Step]:
-        age = self._detector.now - self._start
-        later = (other for other in self._ages if other > age)
-        self._next_rescore = self._start + min(later, default=_NEVER)
-        end, embedding = self._detector.open_turn()
-        growth = 1 if age >= tuning.SETTLED_CELLS else tuning.VERIFIER_GROWTH_OPEN
-        voiceprint = self._voiceprint(embedding, end, growth)
-        if self._reports_open_turns:
-            yield self._cluster(end, voiceprint, is_final=False)
+    def _add(self, piece: Piece) -> Iterator[Report]:
+        """Clusters a piece with the others. If it is another voice's, it begins a turn."""
+        if piece.extends or (self._pieces and self._pieces[-1].is_open):
+            self._pieces[-1] = piece
+        else:
+            self._settle_oldest()
+            self._pieces.append(piece)
+        if piece.extends and self._assignment:
+            return
+        self._assignment = assignment = self._voices.assign(self._pieces, self._called)
+        last = len(self._pieces) - 1
+        if last > len(self._called):
+            label = self._turn_label(last)
+            if assignment.labels[last] != label and assignment.memberships(label)[last] < 0.5:
+                yield self._close(last)
+                yield self._open(piece.cut.start)
 
-    def _close(self, end: int, embedding: Part) -> TurnClustered:
-        voiceprint = self._voiceprint(embedding, end, tuning.VERIFIER_GROWTH_FINAL)
-        step = self._cluster(end, voiceprint, is_final=True)
-        self._clustering.add(step.voice, step.voiceprint, step.membership)
-        self._recent_voices = self._clustering.recent()
-        self._start = NONE
-        self._next_rescore = _NEVER
-        self._verified = None
-        if step.voice == self._reserved_voice:
-            self._reserved_voice = None
-        return step
+    def _settle_oldest(self) -> None:
+        excess = min(len(self._pieces) + 1 - tuning.LIVE_PIECES, len(self._called))
+        if self._assignment is None or excess <= 0:
+            return
+        labels = self._assignment.labels
+        memberships = self._assignment.memberships(labels)
+        for row in range(excess):
+            voice = self._assignment.numbers[labels[row]] or self._called[row]
+            self._voices.settle(voice, self._pieces[row], float(memberships[row]))
+        del self._pieces[:excess], self._called[:excess]
 
-    def _cluster(self, end: int, voiceprint: Voiceprint, is_final: bool) -> TurnClustered:
-        voice, membership = self._clustering.match(voiceprint)
+    def _open(self, start: int) -> TurnOpened:
+        self._start = start
+        return TurnOpened(self._cutter.now, start)
+
+    def _close(self, stop: int) -> TurnClustered:
+        """Makes a final turn of the open one's pieces before `stop`."""
+        turn = self._report(stop, is_final=True)
+        if turn.voice == self._new_voice:
+            assert self._assignment is not None
+            self._assignment.numbers[self._turn_label(stop)] = turn.voice
+            self._new_voice = None
+        self._called += [turn.voice] * (stop - len(self._called))
+        self._start = None
+        return turn
+
+    def _turn_label(self, stop: int) -> int:
+        """The cluster that has most of the open turn's speech before the piece `stop`."""
+        assert self._assignment is not None
+        turn = slice(len(self._called), stop)
+        seconds = [float(piece.voiceprint.seconds) for piece in self._pieces[turn]]
+        return int(np.bincount(self._assignment.labels[turn], seconds).argmax())
+
+    def _report(self, stop: int, is_final: bool) -> TurnClustered:
+        assignment = self._assignment
+        assert assignment is not None and self._start is not None
+        label = self._turn_label(stop)
+        numbers = list(assignment.numbers)
+        voice = numbers[label]
         if voice is None:
-            voice = self._reserved_voice = self._reserved_voice or self._clustering.reserve()
-        pooled = self._clustering.pooled(voice, voiceprint, membership)
-        now = self._detector.now
-        return TurnClustered(now, self._start, end, is_final, voice, membership, voiceprint, pooled)
+            voice = numbers[label] = self._new_voice = self._new_voice or self._voices.reserve()
+        turn = slice(len(self._called), stop)
+        seconds = np.array([piece.voiceprint.seconds for piece in self._pieces[turn]])
+        membership = float(assignment.memberships(label)[turn] @ seconds / seconds.sum())
+        end = self._pieces[stop - 1].end
+        voiceprints = self._voiceprints_near(voice, numbers)
+        now = self._cutter.now
+        return TurnClustered(
+            now, self._start, end, is_final, voice, min(membership, 1), voiceprints
+        )
 
-    def _voiceprint(self, embedding: Part, end: int, growth: float) -> Voiceprint:
-        """The open turn's voiceprint.
-
-        The verifier embeds its first 5 s, and runs again only once that span has grown by `growth`.
-        """
-        speech = self._history.span(self._start, end).speech
-        if self._recogniser.verifier:
-            cells = min(speech.size, tuning.VERIFIER_PIECE_CELLS)
-            is_enough = self._verified_cells <= cells <= self._verified_cells * growth
-            if self._verified is None or not is_enough:
-                self._verified = self._recogniser.verify(speech.where(slice(cells)))
-                self._verified_cells = cells
-        return self._recogniser.assemble(embedding, self._verified, speech)
+    def _voiceprints_near(self, voice: int, numbers: list[int | None]) -> dict[int, Voiceprint]:
+        """All the speech so far of a voice, and of those whose numbers are near its own."""
+        assert self._assignment is not None
+        labels = self._assignment.labels
+        weights = np.maximum(self._assignment.memberships(labels) ** 2, tuning.MIN_PIECE_WEIGHT)
+        members = (labels == np.arange(len(numbers))[:, None]) * weights
+        pieces = Voiceprint.stack(self._layout, (piece.voiceprint for piece in self._pieces))
+        recent = dict(zip(numbers, pieces.weighted(members), strict=True))
+        voiceprints = {}
+        for number in range(voice - tuning.CONTEXT_REACH, voice + tuning.CONTEXT_REACH + 1):
+            parts = [
+                p for p in (self._voices.voiceprint(number), recent.get(number)) if p is not None
+            ]
+            if parts:
+                voiceprints[number] = sum(parts[1:], parts[0])
+        return voiceprints

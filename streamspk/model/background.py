@@ -21,6 +21,7 @@ from streamspk.nets.embedding import EmbeddingNet
 from streamspk.nets.segmentation import SegmentationNet
 from streamspk.npz import digest, from_npz, to_npz
 from streamspk.scoring.calibration import ScoreCalibration
+from streamspk.scoring.evidence import DecisionCalibration
 from streamspk.units import RATE
 
 FORMAT_VERSION = 1
@@ -43,6 +44,7 @@ class Calibrations(msgspec.Struct, frozen=True, rename=_STORED_NAMES):
     across: ScoreCalibration = ScoreCalibration()  # the embedding, across recordings
     asm_within: ScoreCalibration = ScoreCalibration()  # the same two for the ASM's supervectors
     asm_across: ScoreCalibration = ScoreCalibration()
+    decision: DecisionCalibration | None = None  # None: the sum of the two `across` ratios
 
 
 class Model(msgspec.Struct, frozen=True, eq=False, dict=True, rename=_STORED_NAMES):

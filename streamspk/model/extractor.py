@@ -59,6 +59,16 @@ class Cells(NamedTuple):
     def where(self, chosen: slice | NDArray[Any]) -> "Cells":
         return Cells._make([field[chosen] for field in self])
 
+    def for_resegmentation(self) -> "Cells":
+        """The same cells without the ASM's frames and the band powers, which take most room."""
+        nothing = np.empty((self.size, 0), np.float32)
+        return self._replace(
+            features=nothing,
+            gaussians=nothing.view(np.int32),
+            posteriors=nothing,
+            band_powers=nothing,
+        )
+
     @property
     def size(self) -> int:
         return len(self.speech_odds)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import msgspec
 import numpy as np
 
+from streamspk import bundled
 from streamspk.arrays import Floats, Samples
 from streamspk.errors import StreamspkError
 from streamspk.features.filterbank import BANDS
@@ -17,9 +18,10 @@ from streamspk.model.background import Model
 from streamspk.model.extractor import CELL_S, Cells, whole_clip
 from streamspk.npz import digest, from_npz, to_npz
 from streamspk.scoring.calibration import ScoreCalibration
+from streamspk.scoring.evidence import DecisionCalibration, EvidenceMeasurer
 from streamspk.scoring.fusion import FusedScorer, PartScorer
 from streamspk.scoring.roster import Enrolled, Roster
-from streamspk.scoring.voiceprint import Layout, Part, Voiceprint
+from streamspk.scoring.voiceprint import Layout, Part, Profile, Voiceprint
 from streamspk.tuning import CLIP_PIECES, VERIFIER_PIECE_CELLS
 
 if TYPE_CHECKING:
@@ -38,6 +40,7 @@ class VerifierCalibration:
     across: ScoreCalibration
     model_within: float = 0.5
     model_across: float = 0.5
+    decision: DecisionCalibration | None = None  # None: the sum of the `across` ratios
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> VerifierCalibration:
@@ -45,6 +48,13 @@ class VerifierCalibration:
 
     def to_bytes(self) -> bytes:
         return to_npz(self, CALIBRATION_VERSION)
+
+
+def shipped_calibration(verifier_name: str, model: Model) -> VerifierCalibration:
+    """A known verifier's calibration beside this model or, if there is none, by itself."""
+    beside = bundled.VERIFIERS / f"{verifier_name}-{model.id}.npz"
+    path = beside if beside.exists() else bundled.VERIFIERS / f"{verifier_name}-alone.npz"
+    return VerifierCalibration.from_bytes(path.read_bytes())
 
 
 def recogniser_id(model_id: str, verifier_id: str | None) -> str:
@@ -96,6 +106,10 @@ class Recogniser:
         self.across_embeddings = FusedScorer(
             (PartScorer("embedding", alone, model.cohort), *across)
         )
+        decision = calibration.decision if calibration else own.decision
+        self.decision = decision or DecisionCalibration.summing(
+            {part.name: part.calibration.share for part in self.across.parts}
+        )
 
     def _model_parts(
         self, embedding: ScoreCalibration, asm: ScoreCalibration, share: float
@@ -107,7 +121,22 @@ class Recogniser:
         return [part for part in parts if part.calibration.share]
 
     def roster(self, speakers: Sequence[Enrolled]) -> Roster:
-        return Roster(self.across, self.layout, self.model.gaussians, speakers)
+        evidence = self.evidence([speaker.profile for speaker in speakers])
+        return Roster(speakers, evidence, self.decision)
+
+    def evidence(self, profiles: Sequence[Profile]) -> EvidenceMeasurer:
+        """What measures the decision's inputs. It has every part, each at its full share."""
+        model = self.model
+        own = model.calibrations
+        parts = [
+            PartScorer("asm", own.asm_across, projection=model.nuisance_projection),
+            PartScorer("embedding", own.across, model.cohort),
+            *(part for part in self.across.parts if part.name == "verifier"),
+        ]
+        whole = [
+            replace(p, calibration=msgspec.structs.replace(p.calibration, share=1)) for p in parts
+        ]
+        return EvidenceMeasurer(whole, model.nuisance_projection, self.layout, profiles)
 
     def cells(self, samples: Samples) -> Cells:
         return whole_clip(self.model, samples, self.verifier is not None)

@@ -12,6 +12,7 @@ from functools import cached_property
 import msgspec
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from streamspk.arrays import as_record
 
@@ -49,6 +50,15 @@ def noise_factor(seconds: float, calibration: ScoreCalibration) -> float:
     return np.float32(1) + calibration.half_s / (seconds + np.float32(1e-6))  # type: ignore[return-value]
 
 
+@register_jitable(fastmath=True)
+def threshold_of(narrowband_a: float, narrowband_b: float, calibration: ScoreCalibration) -> float:
+    """The cosine at which the ratio is 1, for sides with these narrow-band shares."""
+    both = np.minimum(narrowband_a, narrowband_b)
+    one = np.abs(narrowband_a - narrowband_b)
+    offset = calibration.narrowband_offset * both + calibration.mismatch_offset * one
+    return calibration.threshold + offset  # type: ignore[no-any-return]
+
+
 @numba.njit(cache=True, fastmath=True)
 def calibrated_llr(
     cosine: float,
@@ -58,11 +68,7 @@ def calibrated_llr(
     calibration: ScoreCalibration,
 ) -> float:
     """`cosine` is already times sqrt(noise) and less the cohort. `narrowband_*` are shares."""
-    threshold = (
-        calibration.threshold
-        + calibration.narrowband_offset * np.minimum(narrowband_a, narrowband_b)
-        + calibration.mismatch_offset * np.abs(narrowband_a - narrowband_b)
-    )
+    threshold = threshold_of(narrowband_a, narrowband_b, calibration)
     one = np.float32(1)
     slope = calibration.share * calibration.slope / (one + calibration.doubt * (noise - one))
-    return (cosine - threshold) * slope  # type: ignore[no-any-return]
+    return (cosine - threshold) * slope  # type: ignore[return-value]

@@ -1,7 +1,7 @@
-"""Fits score calibrations to trials, by minimising the cross-entropy."""
+"""Fits the score calibrations and the decision to trials, by minimising the cross-entropy."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -9,12 +9,14 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamspk.arrays import Floats
+from streamspk.arrays import Floats, Ints
 from streamspk.scoring.calibration import ScoreCalibration, calibrated_llr, noise_factor
+from streamspk.scoring.evidence import DecisionCalibration, Hypothesis, Input
 from streamspk.scoring.fusion import PartScorer
 from streamspk.scoring.voiceprint import Voiceprint
-from streamspk.tuning import TARGET_PRIOR
+from streamspk.tuning import DECISION_RIDGE, TARGET_PRIOR
 
+_IMPOSSIBLE = -100  # the log odds of a hypothesis that no trial had
 _RIDGE = 2e-4  # towards the starting point, which keeps the slope finite when no trial is an error
 
 
@@ -101,6 +103,7 @@ def _fit_alone(scorer: PartScorer, trials: Sequence[TrialSet]) -> PartScorer:
     start = scorer.calibration
     pairs = _pairs(scorer, trials)
     same = _truths(trials)
+    has_mismatches = (np.abs(np.subtract(*pairs.narrowband_shares)) > 0.9).mean() > 0.02
 
     def calibration_at(x: NDArray[np.float64]) -> ScoreCalibration:
         half_s, slope, doubt = np.exp(x[:3].clip(-3, 3)).tolist()
@@ -111,7 +114,7 @@ def _fit_alone(scorer: PartScorer, trials: Sequence[TrialSet]) -> PartScorer:
             slope=start.slope * slope,
             doubt=start.doubt * doubt,
             narrowband_offset=start.narrowband_offset + narrowband,
-            mismatch_offset=start.mismatch_offset + mismatch,
+            mismatch_offset=start.mismatch_offset + (mismatch if has_mismatches else 0),
             cohort_weight=start.cohort_weight,
         )
 
@@ -126,3 +129,48 @@ def fit_calibrations(
     alone = [_fit_alone(part, trials) for part in parts]
     shares = fit_shares([[part] for part in alone], trials)
     return [part.calibration.times(share) for part, share in zip(alone, shares, strict=True)]
+
+
+class DecisionTrials(NamedTuple):
+    """The decision's inputs for many trials, each with its true `Hypothesis` and its weight."""
+
+    inputs: Floats
+    hypotheses: Ints
+    weights: NDArray[np.float64]
+    people: int
+
+
+def fit_decision(trials: DecisionTrials, without: Collection[str] = ()) -> DecisionCalibration:
+    """Multinomial logistic regression on all inputs but those named in `without`.
+
+    Trials of the same few people say little that is new. So the fewer people there are, the nearer
+    the weights are held to zero, and the lower is the bound on the ratio.
+    """
+    import scipy.optimize
+    import scipy.special
+
+    used = [kind for kind in Input if kind.name.lower() not in without]
+    weights = trials.weights / trials.weights.sum()
+    spread = np.sqrt(weights @ trials.inputs[:, used] ** 2) + 1e-3
+    design = trials.inputs[:, used] / spread
+    seen, truths = np.unique(trials.hypotheses, return_inverse=True)
+    targets = np.eye(len(seen))[truths]
+    ridge = DECISION_RIDGE / trials.people
+
+    def loss(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        logs = scipy.special.log_softmax(design @ flat.reshape(len(used), -1), axis=1)
+        gradient = design.T @ ((np.exp(logs) - targets) * weights[:, None])
+        value = -weights @ (logs * targets).sum(1) + ridge * flat @ flat / 2
+        return float(value), gradient.ravel() + ridge * flat
+
+    start = np.zeros(len(used) * len(seen))
+    options = {"ftol": 1e-10, "gtol": 1e-7, "maxcor": 50}
+    best = scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
+    matrix = np.zeros((len(Input), len(Hypothesis)))
+    matrix[Input.BIAS] = _IMPOSSIBLE
+    matrix[np.ix_(np.array(used), seen)] = best.reshape(len(used), -1) / spread[:, None]
+    speakers = slice(Hypothesis.STRANGER_SAME_MICROPHONE)
+    prior = weights[trials.hypotheses < Hypothesis.STRANGER_SAME_MICROPHONE].sum()
+    matrix[Input.BIAS, speakers] -= math.log(prior / (1 - prior))
+    by_name = {kind.name.lower(): tuple(matrix[kind].round(4).tolist()) for kind in used}
+    return DecisionCalibration(by_name, max_ratio=trials.people**2 + 1.0)

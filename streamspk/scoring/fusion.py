@@ -1,12 +1,14 @@
 """Scores voiceprints against each other: the sum of each part's calibrated log-likelihood ratio."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
+import msgspec
 import numba
 import numpy as np
 
-from streamspk.arrays import Floats
+from streamspk.arrays import Floats, unit_rows
 from streamspk.asm.statistics import NuisanceProjection
 from streamspk.scoring.calibration import ScoreCalibration, calibrated_llr, noise_factor
 from streamspk.scoring.voiceprint import Part, Voiceprint, narrowband_s_of, seconds_of
@@ -47,9 +49,10 @@ def _restore_lengths(
 
 
 @numba.njit(cache=True, fastmath=True)
-def _add_llrs(
+def add_llrs(
     cosines: Floats, a: PreparedPart, b: PreparedPart, calibration: ScoreCalibration, total: Floats
 ) -> None:
+    """Adds the calibrated log-likelihood ratio of each cosine to `total`."""
     for i in range(len(cosines)):
         for j in range(cosines.shape[1]):
             total[i, j] += calibrated_llr(
@@ -75,14 +78,23 @@ class PartScorer:
         part: Part = getattr(voiceprints, self.name)
         return part
 
-    def prepare(self, voiceprints: Voiceprint) -> PreparedPart:
+    def directions(self, voiceprints: Voiceprint) -> Floats:
+        """The vectors whose cosines are scored, at any length."""
         part = self.part_of(voiceprints)
         if self.projection:
-            directions = self.projection(part.vector)
-        elif self.centre is not None:
-            directions = part.vector - part.seconds[:, None] * self.centre
-        else:
-            directions = part.vector.copy()
+            return self.projection.split(part.vector)[0]
+        if self.centre is not None:
+            return part.vector - part.seconds[:, None] * self.centre
+        return part.vector.copy()
+
+    def unit_directions(self, voiceprints: Voiceprint) -> Floats:
+        return unit_rows(self.directions(voiceprints))
+
+    def prepare(self, voiceprints: Voiceprint, directions: Floats | None = None) -> PreparedPart:
+        """`directions` are scaled in place, if the caller has them already."""
+        part = self.part_of(voiceprints)
+        if directions is None:
+            directions = self.directions(voiceprints)
         noise, narrowband_share = _restore_lengths(directions, part.values, self.calibration.record)
         return PreparedPart(directions, noise, narrowband_share, self._cohort_offsets(directions))
 
@@ -110,15 +122,26 @@ class FusedScorer:
         total = np.zeros((len(a[0].noise), len(b[0].noise)), np.float32)
         for part, left, right in zip(self.parts, a, b, strict=True):
             cosines = left.directions @ right.directions.T
-            _add_llrs(cosines, left, right, part.calibration.record, total)
+            add_llrs(cosines, left, right, part.calibration.record, total)
         return total
 
     def __call__(self, a: Voiceprint, b: Voiceprint) -> Floats:
         return self.llrs(self.prepare(a), self.prepare(b))
 
+    @cached_property
+    def _weights(self) -> Floats:
+        slopes = np.array([part.calibration.share * part.calibration.slope for part in self.parts])
+        return np.asarray(slopes / slopes.sum(), np.float32)
 
-def put_row(prepared: Prepared, row: int, one: Prepared) -> None:
-    """Replaces one of the prepared voiceprints."""
-    for part, new in zip(prepared, one, strict=True):
-        for field, value in zip(part, new, strict=True):
-            field[row] = value[0]
+    def direction(self, voiceprint: Voiceprint) -> Floats:
+        """One voiceprint's parts as one vector of length 1, whose cosine is their weighted mean."""
+        directions = (part.unit_directions(voiceprint[None])[0] for part in self.parts)
+        return np.concatenate([d * w for d, w in zip(directions, self._weights**0.5, strict=True)])
+
+    @cached_property
+    def direction_calibration(self) -> ScoreCalibration:
+        """What scores that cosine nearly as the parts score theirs."""
+        fields = [msgspec.structs.astuple(part.calibration) for part in self.parts]
+        mean = ScoreCalibration(*(self._weights @ np.array(fields)).tolist())
+        slope = sum(part.calibration.share * part.calibration.slope for part in self.parts)
+        return msgspec.structs.replace(mean, slope=slope, share=1)

@@ -1,18 +1,20 @@
 """The enrolled speakers, and the probability that a voice is each of them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from streamspk.arrays import Floats
-from streamspk.asm.statistics import distances_of, windowed_llr
 from streamspk.scoring.decision import CANDIDATES, Match, VoiceMatch
-from streamspk.scoring.fusion import FusedScorer
-from streamspk.scoring.voiceprint import Layout, Profile, Voiceprint
-from streamspk.tuning import FAR_PROFILE, FAR_VOICE, LOOKALIKES, MIN_ROSTER, STRANGER_ODDS
+from streamspk.scoring.evidence import DecisionCalibration, EvidenceMeasurer, Input
+from streamspk.scoring.voiceprint import Profile, Voiceprint
+from streamspk.tuning import CONTEXT_REACH, MIN_ROSTER, STRANGER_ODDS
+
+_BATCH = 128  # voices that are matched together
 
 
 @dataclass(frozen=True)
@@ -28,26 +30,23 @@ class Matches(NamedTuple):
     speaker_ids: NDArray[np.int64]  # (n, CANDIDATES), best first; -1 where there are too few
     posteriors: Floats  # (n, CANDIDATES)
     stranger: Floats  # (n,) the probability of nobody enrolled
+    windowed_llrs: Floats  # (n,) the ASM's, against the best
 
 
 def prior_odds(enrolled: int) -> float:
-    """The prior odds of one enrolled person against all strangers."""
-    return 1 / (STRANGER_ODDS * max(enrolled, MIN_ROSTER))
+    """The prior odds of one enrolled person against a stranger like those of the calibration.
+
+    They fall only by the root of the roster's size: most of those strangers were hard to tell from
+    the speaker, while most of a large roster is easy to tell from any one voice.
+    """
+    return 1 / (STRANGER_ODDS * math.sqrt(MIN_ROSTER * max(enrolled, MIN_ROSTER)))
 
 
 def posteriors_of(llrs: Floats) -> tuple[Floats, Floats]:
-    """From (n, speakers) log-likelihood ratios, each speaker's probability and a stranger's.
-
-    People in one studio sound more alike than the calibration expects. The sign of that is a voice
-    which also fits enrolled people whom it is not, so their fit counts for the stranger.
-    """
-    weights = np.exp(np.minimum(llrs, 60, dtype=np.float64))
-    odds = prior_odds(llrs.shape[1])
-    total = weights.sum(1)
-    stranger = 1 / odds + (total - weights.max(1)) * (LOOKALIKES * odds)
-    total += stranger
-    posteriors = np.asarray(weights / total[:, None], np.float32)
-    return posteriors, np.asarray(stranger / total, np.float32)
+    """From (n, speakers) log-likelihood ratios, each speaker's probability and a stranger's."""
+    weights = np.exp(np.minimum(llrs, 60, dtype=np.float64)) * prior_odds(llrs.shape[1])
+    stranger = 1 / (1 + weights.sum(1))
+    return np.asarray(weights * stranger[:, None], np.float32), stranger.astype(np.float32)
 
 
 def reweigh(
@@ -56,81 +55,83 @@ def reweigh(
     old_odds: NDArray[np.float64],
     odds: float,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """What `posteriors_of` would give under new prior odds, from what it gave under the old.
-
-    `posteriors` is (n, candidates), best first. The scores are not needed: of the stranger's two
-    terms, one goes with 1 / odds and the other with odds.
-    """
-    lookalikes = np.maximum(1 - stranger - posteriors[:, 0], 0) * LOOKALIKES
-    prior = np.maximum(stranger - lookalikes * old_odds, 0)
-    weight = prior * old_odds / odds + lookalikes * odds
+    """What `posteriors_of` would give under new prior odds, from what it gave under the old."""
+    weight = stranger * old_odds / odds
     total = weight + 1 - stranger
     return posteriors / total[:, None], weight / total
 
 
+def _context(numbers: ArrayLike | None, count: int) -> NDArray[np.bool_]:
+    if numbers is None:
+        return np.zeros((count, count), np.bool_)
+    distances = np.abs(np.subtract.outer(numbers, numbers))
+    return np.asarray((distances > 0) & (distances <= CONTEXT_REACH))
+
+
 class Roster:
-    """Matches voices with the enrolled speakers, live or years later from stored voiceprints."""
+    """Matches voices with the enrolled speakers, live or years later from stored voiceprints.
+
+    A voice is judged beside the voices of its recording whose `numbers` lie within CONTEXT_REACH of
+    its own. Without numbers, each voice is alone in a recording.
+    """
 
     def __init__(
-        self, scorer: FusedScorer, layout: Layout, gaussians: int, speakers: Sequence[Enrolled]
+        self,
+        speakers: Sequence[Enrolled],
+        evidence: EvidenceMeasurer,
+        decision: DecisionCalibration,
     ) -> None:
         self.speakers = tuple(speakers)
-        self._scorer = scorer
-        self._layout = layout
-        self._gaussians = gaussians
+        self._evidence = evidence
+        self._decision = decision
         self._ids = np.array([speaker.id for speaker in speakers], np.int64)
-        self._by_id = {speaker.id: speaker for speaker in speakers}
-        wideband = Voiceprint.stack(layout, (speaker.profile.wideband for speaker in speakers))
-        telephone = Voiceprint.stack(layout, (speaker.profile.telephone for speaker in speakers))
-        self._wideband = scorer.prepare(wideband)
-        self._telephone = scorer.prepare(telephone)
-        self._is_far = distances_of(wideband.asm.vector, gaussians) > FAR_PROFILE
+        self._names = {speaker.id: speaker.name for speaker in speakers}
 
-    def scores(self, voiceprints: Voiceprint) -> Floats:
-        """(n, speakers) log-likelihood ratios. A voice meets the profile of its own bandwidth."""
-        scorer = self._scorer
-        is_narrowband = voiceprints.is_narrowband
-        scores = np.empty((len(voiceprints), len(self._ids)), np.float32)
-        for rows, profiles in ((~is_narrowband, self._wideband), (is_narrowband, self._telephone)):
-            if rows.any():
-                scores[rows] = scorer.llrs(scorer.prepare(voiceprints[rows]), profiles)
-        if self._is_far.any():
-            # A starved codec moves every voice far from the background, through the high bands.
-            is_far = distances_of(voiceprints.asm.vector, self._gaussians) > FAR_VOICE
-            if (rows := is_far & ~is_narrowband).any():
-                low_band = scorer.llrs(scorer.prepare(voiceprints[rows]), self._telephone)
-                lower = np.minimum(low_band, scores[rows])
-                scores[rows] = np.where(self._is_far, lower, scores[rows])
-        return scores
+    def scores(self, voiceprints: Voiceprint, numbers: ArrayLike | None = None) -> Floats:
+        """(n, speakers) calibrated log-likelihood ratios."""
+        return self._decision.llrs(self._evidence(voiceprints, _context(numbers, len(voiceprints))))
 
-    def match(self, voiceprints: Voiceprint) -> Matches:
+    def match(self, voiceprints: Voiceprint, numbers: ArrayLike | None = None) -> Matches:
         count = len(voiceprints)
-        known = min(len(self._ids), CANDIDATES)
         ids = np.full((count, CANDIDATES), -1)
         posteriors = np.zeros((count, CANDIDATES), np.float32)
-        if not known or not count:
-            return Matches(ids, posteriors, np.ones(count, np.float32))
-        chances, stranger = posteriors_of(self.scores(voiceprints))
+        if not self.speakers or not count:
+            return Matches(ids, posteriors, np.ones(count, np.float32), np.zeros(count, np.float32))
+        inputs = self._evidence(voiceprints, _context(numbers, count))
+        llrs = self._decision.llrs(inputs)
+        chances, stranger = posteriors_of(llrs)
         rows = np.arange(count)
-        for rank in range(known):
-            chosen = chances.argmax(1)
-            ids[:, rank] = self._ids[chosen]
-            posteriors[:, rank] = chances[rows, chosen]
-            chances[rows, chosen] = -1
-        return Matches(ids, posteriors, stranger)
-
-    def match_voice(self, voiceprint: Voiceprint) -> VoiceMatch:
-        """One voice's candidates. Its `llr` is the ASM's windowed LLR against the best."""
-        if not self.speakers:
-            return VoiceMatch()
-        found = self.match(voiceprint[None])
-        ranked = zip(found.speaker_ids[0].tolist(), found.posteriors[0].tolist(), strict=True)
-        candidates = tuple(Match(who, self._by_id[who].name, p) for who, p in ranked if who >= 0)
-        profile = self._by_id[candidates[0].speaker_id].profile
-        enrolled = profile.telephone if voiceprint.is_narrowband else profile.wideband
-        llr = windowed_llr(voiceprint.asm.vector, enrolled.asm.vector, self._gaussians)
-        return VoiceMatch(candidates, float(found.stranger[0]), llr)
+        ranked = np.argsort(-llrs, kind="stable")[:, :CANDIDATES]
+        ids[:, : ranked.shape[1]] = self._ids[ranked]
+        posteriors[:, : ranked.shape[1]] = chances[rows[:, None], ranked]
+        best = inputs[rows, ranked[:, 0]]
+        windowed_llrs = best[:, Input.WINDOWED_LLR] / best[:, Input.RELIABILITY]
+        return Matches(ids, posteriors, stranger, windowed_llrs)
 
     def match_voices(self, voiceprints: Mapping[int, Voiceprint]) -> dict[int, VoiceMatch]:
-        """The same for each voice of one recording, by its number."""
-        return {voice: self.match_voice(voiceprint) for voice, voiceprint in voiceprints.items()}
+        """The candidates for each voice of one recording, by its number."""
+        numbers = sorted(voiceprints)
+        found = {}
+        for first in range(0, len(numbers), _BATCH):
+            start = max(first - CONTEXT_REACH, 0)
+            near = numbers[start : first + _BATCH + CONTEXT_REACH]
+            stacked = Voiceprint.stack(
+                voiceprints[near[0]].layout, map(voiceprints.__getitem__, near)
+            )
+            matches = self.match(stacked, near)
+            for row, number in enumerate(numbers[first : first + _BATCH], first - start):
+                found[number] = self._voice_match(matches, row)
+        return found
+
+    def match_voice(self, voiceprint: Voiceprint) -> VoiceMatch:
+        """The candidates for a voice that is alone in its recording."""
+        return self._voice_match(self.match(voiceprint[None]), 0)
+
+    def _voice_match(self, matches: Matches, row: int) -> VoiceMatch:
+        ranked = zip(
+            matches.speaker_ids[row].tolist(), matches.posteriors[row].tolist(), strict=True
+        )
+        candidates = tuple(Match(who, self._names[who], p) for who, p in ranked if who >= 0)
+        return VoiceMatch(
+            candidates, float(matches.stranger[row]), float(matches.windowed_llrs[row])
+        )

@@ -18,7 +18,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from streamspk.arrays import Floats, Ints
+from streamspk.arrays import Floats
 
 _SECONDS = 0
 _NARROWBAND_S = 1
@@ -142,6 +142,10 @@ class Voiceprint:
         return self.values[..., _SECONDS]
 
     @property
+    def narrowband_share(self) -> Floats:
+        return self.values[..., _NARROWBAND_S] / self.seconds
+
+    @property
     def is_narrowband(self) -> NDArray[np.bool_]:
         """Whether most of the speech came down a telephone line."""
         return np.asarray(2 * self.values[..., _NARROWBAND_S] > self.seconds)
@@ -150,26 +154,19 @@ class Voiceprint:
         """A copy of the embeddings alone, which is a tenth of the size or less."""
         return Voiceprint(self.layout, self.values[..., : self.layout._asm.start].copy())
 
-    def copy(self) -> Voiceprint:
-        return Voiceprint(self.layout, self.values.copy())
+    def without_verifier(self, layout: Layout) -> Voiceprint:
+        """The voiceprint that the model alone makes. `layout` is that recogniser's."""
+        return Voiceprint(layout, np.concatenate((self.embedding.values, self.asm.values), axis=-1))
 
     def sum(self, axis: int | tuple[int, ...] = 0) -> Voiceprint:
         return Voiceprint(self.layout, self.values.sum(axis))
 
-    def flattened(self) -> Voiceprint:
-        """The same voiceprints along one axis."""
-        return Voiceprint(self.layout, self.values.reshape(-1, self.values.shape[-1]))
-
-    def pooled(self, groups: Ints) -> Voiceprint:
-        """The sum of each group's voiceprints. Groups are numbered from 0."""
-        members = groups == np.arange(groups.max() + 1)[:, None]
-        return Voiceprint(self.layout, members.astype(np.float32) @ self.values)
+    def weighted(self, weights: NDArray[Any]) -> Voiceprint:
+        """For each row of weights, the weighted sum of these voiceprints."""
+        return Voiceprint(self.layout, weights.astype(np.float32) @ self.values)
 
     def __add__(self, other: Voiceprint) -> Voiceprint:
         return Voiceprint(self.layout, self.values + other.values)
-
-    def __sub__(self, other: Voiceprint) -> Voiceprint:
-        return Voiceprint(self.layout, self.values - other.values)
 
     def __mul__(self, weight: Any) -> Voiceprint:
         return Voiceprint(self.layout, self.values * np.float32(weight))
@@ -186,9 +183,6 @@ class Voiceprint:
     def __getitem__(self, index: Any) -> Voiceprint:
         """Indexes the leading axes. `voiceprint[None]` is an array of one."""
         return Voiceprint(self.layout, self.values[index])
-
-    def __setitem__(self, index: Any, other: Voiceprint) -> None:
-        self.values[index] = other.values
 
 
 class Profile(NamedTuple):

@@ -12,21 +12,19 @@ from streamspk.arrays import Samples
 from streamspk.errors import StreamspkError
 from streamspk.model.profile import derive_profile
 from streamspk.names import checked_name
-from streamspk.scoring.roster import Roster
+from streamspk.scoring.roster import Roster, prior_odds
 from streamspk.scoring.voiceprint import Voiceprint
-from streamspk.speakers.cleaning import clean_clips
+from streamspk.speakers.cleaning import Rival, clean_clips
 from streamspk.state.clips import as_stored, load_clips, to_flac
 from streamspk.state.directory import State
 from streamspk.store.clips import add_clips, clip_ids, delete_clips, source_digests
 from streamspk.store.speakers import Speaker, find_speaker, get_speaker, insert_speaker, put_profile
-from streamspk.tuning import MIN_ENROLL_S
+from streamspk.tuning import MIN_ENROLL_S, OTHER_PERSON_LLR
 from streamspk.units import RATE
 
 DIGEST_STEP_S = 5
 PROBE_S = 10
-# Above the log of the number of speakers, since each is a chance to match by luck.
-SAME_VOICE_LLR = 4.0
-OTHER_VOICE_LLR = -2.0
+SAME_VOICE_ODDS = 4.0  # against a stranger, from which audio sounds like an enrolled speaker
 
 
 @dataclass(frozen=True)
@@ -41,22 +39,34 @@ class EnrollmentReport:
     total_s: float
     repeated_clips: int
     sounds_like: str | None = None
+    rival: Rival | None = None
     probe: Voiceprint | None = field(default=None, repr=False, compare=False)
 
 
 def enroll(
-    state: State, name: str, clips: Sequence[Samples], anew: bool = False, force: bool = False
+    state: State,
+    name: str,
+    clips: Sequence[Samples],
+    anew: bool = False,
+    force: bool = False,
+    at: int | None = None,
 ) -> EnrollmentReport:
     """Enrolls one speaker, or adds to their clips, and names them in the index."""
-    return conclude(state, [add_speaker(state, name, clips, anew, force)])[0]
+    return conclude(state, [add_speaker(state, name, clips, anew, force, at)])[0]
 
 
 def add_speaker(
-    state: State, name: str, clips: Sequence[Samples], anew: bool = False, force: bool = False
+    state: State,
+    name: str,
+    clips: Sequence[Samples],
+    anew: bool = False,
+    force: bool = False,
+    at: int | None = None,
 ) -> EnrollmentReport:
     """Stores a speaker's clips and profile. Call `conclude` once after any number of these.
 
     `anew` drops their earlier clips. `force` adds clips although they sound like someone else.
+    `at` is a sample of the first clip at which they speak, if theirs may not be the main voice.
     """
     name = checked_name(name)
     recogniser = state.recogniser()
@@ -66,7 +76,9 @@ def add_speaker(
     if speaker and clips and not fresh:
         return EnrollmentReport(speaker.name, False, 0, 0, 0, speaker.samples / RATE, len(clips))
 
-    cleaned = clean_clips(recogniser, fresh)
+    if at is not None:
+        at -= len(clips[0]) - len(fresh[0])  # a beginning that was given before is cut off
+    cleaned = clean_clips(recogniser, fresh, at)
     needed_s = 1 if speaker else MIN_ENROLL_S
     if cleaned.kept_s < needed_s:
         found = math.floor(cleaned.kept_s * 10) / 10
@@ -100,6 +112,7 @@ def add_speaker(
         other_voices_s=cleaned.other_voices_s,
         total_s=stored.samples / RATE,
         repeated_clips=len(clips) - len(fresh),
+        rival=cleaned.rival,
         probe=probe,
     )
 
@@ -148,7 +161,7 @@ def _compare(roster: Roster, probe: Voiceprint, name: str) -> _Likeness:
     if not scores:
         return _Likeness(own, -math.inf, None)
     other = max(scores, key=scores.__getitem__)
-    is_alike = scores[other] > SAME_VOICE_LLR + math.log(len(scores))
+    is_alike = scores[other] > math.log(SAME_VOICE_ODDS / prior_odds(len(scores)))
     return _Likeness(own, scores[other], other if is_alike else None)
 
 
@@ -158,7 +171,7 @@ def _double(roster: Roster, report: EnrollmentReport) -> str | None:
 
 def _refuse_another_voice(state: State, speaker: Speaker, probe: Voiceprint) -> None:
     own, best_other, other = _compare(state.pipeline().roster, probe, speaker.name)
-    if own < OTHER_VOICE_LLR or (other and best_other > own):
+    if own < OTHER_PERSON_LLR or (other and best_other > own):
         raise StreamspkError(
             f"{speaker.name}: the new audio sounds like {other or 'someone else'}."
             " Choose another name, or use --force to add it or --replace to start again"

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from streamspk.arrays import Samples
+from streamspk.calibration.calibrate import calibrate_verifier
+from streamspk.calibration.people import Person
 from streamspk.errors import StreamspkError
 from streamspk.model.background import Model, load_model
-from streamspk.model.calibrate import calibrate_verifier
 from streamspk.model.recogniser import Recogniser
 from streamspk.state import files, profiles
 from streamspk.state.clips import load_clips
@@ -63,9 +64,11 @@ def _switch(
     file: str | None,
     content: bytes | None,
 ) -> None:
-    people = cohort or _enrolled_clips(state)
-    calibration = calibrate_verifier(verifier, people) if verifier else None
-    wanted = replace(wanted, calibration=calibration.to_bytes() if calibration else None)
+    people = map(Person, cohort or _enrolled_clips(state))
+    calibration = calibrate_verifier(model, verifier, people) if verifier else None
+    is_fitted = verifier and not verifier.known  # else each release brings its own
+    stored = calibration.to_bytes() if calibration and is_fitted else None
+    wanted = replace(wanted, calibration=stored)
     if wanted == was:
         return
     recogniser = Recogniser(model, verifier, calibration)

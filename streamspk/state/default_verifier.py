@@ -29,7 +29,7 @@ ADVICE = (
 def settle(db: sqlite3.Connection, directory: Path, on_move: Callable[[], None]) -> None:
     """Nothing is written before the outcome is known, so an interruption leaves the state new."""
     try:
-        network, calibration = _fetch(on_move)
+        network = _fetch(on_move)
     except (StreamspkError, ImportError, OSError) as error:
         with transaction(db):
             setup.settle(db)
@@ -48,18 +48,16 @@ def settle(db: sqlite3.Connection, directory: Path, on_move: Callable[[], None])
             return
         name = files.name_for(files.VERIFIER, network)
         files.write(directory / name, network)
-        setup.write(db, replace(setup.read(db), verifier=name, calibration=calibration))
+        setup.write(db, replace(setup.read(db), verifier=name))
         setup.settle(db)
         setup.raise_revision(db)
 
 
-def _fetch(on_move: Callable[[], None]) -> tuple[bytes, bytes]:
-    """The prepared network and its calibration."""
+def _fetch(on_move: Callable[[], None]) -> bytes:
+    """The prepared network."""
     from streamspk.nets.verifier.cache import load_verifier
 
     verifier = load_verifier(NAME, PATIENCE_S, on_move).verifier
     if verifier.known != NAME:
         raise StreamspkError("the hub's file is not the tested network, and needs calibrating")
-    from streamspk.model.calibrate import calibrate_verifier
-
-    return verifier.network, calibrate_verifier(verifier, ()).to_bytes()
+    return verifier.network

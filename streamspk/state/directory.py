@@ -83,15 +83,19 @@ class State:
 
     def recogniser(self) -> Recogniser:
         """The same object until the model, the verifier or its calibration changes."""
-        from streamspk.model.recogniser import Recogniser, VerifierCalibration
+        from streamspk.model.recogniser import Recogniser, VerifierCalibration, shipped_calibration
 
         self.settle()
         now = self.setup()
         if self._loaded is None or self._loaded[0] != now:
-            calibration = (
-                VerifierCalibration.from_bytes(now.calibration) if now.calibration else None
-            )
-            self._loaded = now, Recogniser(self.model(), self.verifier(), calibration)
+            model = self.model()
+            verifier = self.verifier()
+            calibration = None
+            if verifier and verifier.known:
+                calibration = shipped_calibration(verifier.known, model)
+            elif now.calibration:
+                calibration = VerifierCalibration.from_bytes(now.calibration)
+            self._loaded = now, Recogniser(model, verifier, calibration)
         return self._loaded[1]
 
     def index(self) -> Index:
@@ -115,11 +119,12 @@ class State:
     def index_recogniser(self) -> Recogniser:
         """The recogniser, for work on the index: files that another made are flagged out of date.
 
-        A release with a new built-in model raises no revision, so only loading the model shows it.
+        A release with a new model or calibration raises no revision: only loading them shows it.
         """
         recogniser = self.recogniser()
         with self.transaction() as db:
             recordings.mark_outdated_files(db, recogniser.id)
+            setup.note_calibration(db, recogniser.calibration_id)
         return recogniser
 
     def pipeline(self, config: Config = Config()) -> Pipeline:  # noqa: B008 (it is immutable)

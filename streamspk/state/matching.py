@@ -16,9 +16,12 @@ from streamspk.scoring.voiceprint import Voiceprint
 from streamspk.store import setup, speakers
 from streamspk.store.database import transaction
 from streamspk.store.index import recordings, voiceprints, voices
+from streamspk.tuning import CONTEXT_REACH
 
 _BATCH = 5_000  # voices in one transaction: the daemon waits for the write lock meanwhile
-_IN_CACHE = 128  # whole voiceprints that are matched together
+_LOADED = 1_000  # voiceprints that are read at once
+_IN_CACHE = 24  # voices that are matched together, each with its neighbours
+_RECORDINGS_APART = 1 << 32  # in the numbers of voices that are matched together
 _MIN_EMBEDDINGS_LLR = -4.0  # below it, the whole voiceprint does not make a speaker likely either
 _MIN_POSTERIOR = 0.001
 
@@ -38,20 +41,36 @@ def put_voices(
     if not by_number:
         return
     ids = [voices.voice_id(db, recording_id, number) for number in by_number]
-    stacked = Voiceprint.stack(pipeline.recogniser.layout, by_number.values())
-    vectors = {voice: row.to_bytes() for voice, row in zip(ids, stacked, strict=True)}
+    vectors = {voice: own.to_bytes() for voice, own in zip(ids, by_number.values(), strict=True)}
     voiceprints.put(db, pipeline.recogniser.id, vectors)
-    _store_matches(db, ids, pipeline.roster.match(stacked), _odds(pipeline), revision)
+    # The voices beside these are judged by them, and so are matched again too.
+    near = voices.around(db, ids, CONTEXT_REACH)
+    for matched, matches in _match(db, pipeline, near):
+        _store_matches(db, matched, matches, _odds(pipeline), revision)
+
+
+def _match(
+    db: sqlite3.Connection, pipeline: Pipeline, voice_ids: Sequence[int]
+) -> Iterator[tuple[list[int], Matches]]:
+    """In batches, the voices that have a voiceprint, each matched beside its neighbours."""
+    recogniser = pipeline.recogniser
+    for first in range(0, len(voice_ids), _IN_CACHE):
+        wanted = voice_ids[first : first + _IN_CACHE]
+        stored = voiceprints.placed(db, recogniser.id, voices.around(db, wanted, CONTEXT_REACH))
+        if rows := [row for row, voice in enumerate(stored) if voice.voice_id in wanted]:
+            stacked = Voiceprint.from_bytes(recogniser.layout, [voice.vector for voice in stored])
+            numbers = [voice.recording_id * _RECORDINGS_APART + voice.number for voice in stored]
+            matches = pipeline.roster.match(stacked, numbers)
+            yield [stored[row].voice_id for row in rows], Matches._make(f[rows] for f in matches)
 
 
 def load_voiceprints(
     db: sqlite3.Connection,
     recogniser: Recogniser,
     voice_ids: Sequence[int] | None = None,
-    batch_size: int = 1_000,
 ) -> Iterator[tuple[list[int], Voiceprint]]:
     """Batches of voices' ids and voiceprints: all that a recogniser made, or some of them."""
-    for batch in voiceprints.batches(db, recogniser.id, voice_ids, batch_size):
+    for batch in voiceprints.batches(db, recogniser.id, voice_ids, _LOADED):
         yield list(batch), Voiceprint.from_bytes(recogniser.layout, list(batch.values()))
 
 
@@ -72,8 +91,7 @@ def _match_batch(db: sqlite3.Connection, pipeline: Pipeline, revision: int) -> b
     others = [voice.id for voice in comparable if not voice.has_changed_candidate]
     since = min((voice.revision for voice in stale), default=revision)
     concerned |= _near_new_profiles(db, pipeline, others, since)
-    batches = load_voiceprints(db, recogniser, sorted(concerned), _IN_CACHE)
-    matched = [(ids, pipeline.roster.match(batch)) for ids, batch in batches]
+    matched = list(_match(db, pipeline, sorted(concerned)))
 
     odds = _odds(pipeline)
     with transaction(db):

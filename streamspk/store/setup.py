@@ -21,6 +21,19 @@ def read(db: sqlite3.Connection) -> Setup:
 def write(db: sqlite3.Connection, setup: Setup) -> None:
     """Replaces the setup. Every speaker counts as changed, so every voice is matched again."""
     db.execute("UPDATE setup SET model = ?, verifier = ?, calibration = ?", astuple(setup))
+    _mark_speakers_changed(db)
+
+
+def note_calibration(db: sqlite3.Connection, calibration_id: str) -> None:
+    """If the index was matched under another calibration, has every voice matched again."""
+    query = "UPDATE setup SET calibration_id = :id WHERE calibration_id IS NOT :id"
+    is_new = db.execute(query, {"id": calibration_id}).rowcount
+    if is_new and db.execute("SELECT 1 FROM voices").fetchone():
+        _mark_speakers_changed(db)
+        raise_revision(db)
+
+
+def _mark_speakers_changed(db: sqlite3.Connection) -> None:
     db.execute(
         "INSERT OR REPLACE INTO profile_changes SELECT s.id, revision FROM speakers s, setup"
     )

@@ -12,20 +12,20 @@ from streamspk.arrays import Floats, Samples, unit_rows
 from streamspk.asm.hmm import Asm
 from streamspk.asm.statistics import NuisanceProjection
 from streamspk.asm.subspace import Subspace
+from streamspk.calibration.calibrate import MAX_PEOPLE, fit_calibrations_of, uncalibrated
+from streamspk.calibration.channels import Backgrounds
+from streamspk.calibration.people import Person, embed_people, half_on_one_microphone
 from streamspk.errors import StreamspkError
 from streamspk.features.cepstra import CepstraSettings
 from streamspk.features.filterbank import BLOCK_SAMPLES
 from streamspk.features.simulated_channels import at_unit_level
 from streamspk.model.background import Calibrations, Model
-from streamspk.model.calibrate import calibrate_parts, embed_people
 from streamspk.model.extractor import whole_clip
-from streamspk.model.recogniser import Recogniser
 from streamspk.nets.embedding import EmbeddingNet
 from streamspk.nets.segmentation import SegmentationNet
 from streamspk.npz import halved
 from streamspk.progress import Progress
-from streamspk.scoring.calibration import ScoreCalibration
-from streamspk.scoring.voiceprint import Part, Voiceprint
+from streamspk.scoring.voiceprint import Part
 from streamspk.training.augment import Augmenter
 from streamspk.training.corpus import Corpus
 from streamspk.training.pools import phrases_of
@@ -35,12 +35,7 @@ _TAKE_BLOCKS = 20
 _MIN_BLOCKS = 8
 _MAX_TAKES = 5
 _MAX_SPEAKERS = 2500
-_MAX_HELD_OUT = 60
 _MIN_VOICES = 4
-_USUAL_CALIBRATIONS = Calibrations(
-    across=ScoreCalibration(threshold=0.4, cohort_weight=0.7),
-    asm_across=ScoreCalibration(half_s=10, threshold=0.3),
-)
 
 
 @dataclass(frozen=True)
@@ -136,7 +131,7 @@ def fit_model(
         )
 
     voices = _voices(corpus)
-    held_out = [] if settings.scales else voices[::3][:_MAX_HELD_OUT]
+    held_out = [] if settings.scales else voices[::3][:MAX_PEOPLE]
     voices = [voice for voice in voices if voice not in held_out][:_MAX_SPEAKERS]
     if len(list(islice(_takes(corpus, voices, None), _MIN_VOICES))) < _MIN_VOICES:
         raise StreamspkError(
@@ -167,20 +162,11 @@ def _fit_calibrations(
     model: Model, speeches: Iterator[list[Samples]], progress: Progress
 ) -> Calibrations:
     """Calibrates a model on the speech of people whom it was not fitted to."""
-    recogniser = Recogniser(replace(model, calibrations=_USUAL_CALIBRATIONS))
-
-    def voiceprint(speech: Samples) -> Voiceprint:
-        return recogniser.voiceprint_of(recogniser.cells(speech))
-
-    people = list(embed_people(speeches, recogniser.layout, voiceprint))
+    given = half_on_one_microphone(map(Person, speeches))
+    people = list(embed_people(uncalibrated(model), given, Backgrounds()))
     if len(people) < 2:
         raise StreamspkError(
             "too little speech to calibrate on: a third of the speakers need 12 s or more each"
         )
     progress(f"calibrating the engine on {len(people)} held-out speakers")
-    (within, asm_within), (across, asm_across) = calibrate_parts(recogniser.across.parts, people)
-    if model.embedding_net:
-        # People in one room look alike to the ASM, so it would join voices that the net parts.
-        within = replace(within, share=1)
-        asm_within = replace(asm_within, share=0)
-    return Calibrations(replace(within, share=1), within, across, asm_within, asm_across)
+    return fit_calibrations_of(model, people)

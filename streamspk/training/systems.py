@@ -129,7 +129,7 @@ def _calibrations(
     seconds = np.repeat(test_s, len(people))
     variants = {name: scores, name + ZNORM: scorer.normalised(scores, everyone)}
     return {
-        variant: fit_calibration(values.ravel(), seconds, same)
+        variant: fit_calibration(values.ravel(), seconds, same, len(people))
         for variant, values in variants.items()
     }
 

@@ -192,11 +192,12 @@ def test_matching_only_the_voices_concerned_gives_what_matching_all_would(run, i
     def check():
         indexed.update_index()
         rows = indexed.db.execute(
-            "SELECT vector, posterior, stranger FROM voices JOIN voiceprints ON voice_id = id"
+            "SELECT vector, 1000 * recording_id + number, posterior, stranger"
+            " FROM voices JOIN voiceprints ON voice_id = id"
         )
-        blobs, posteriors, strangers = zip(*rows, strict=True)
+        blobs, numbers, posteriors, strangers = zip(*rows, strict=True)
         whole = indexed.pipeline().roster.match(
-            Voiceprint.from_bytes(indexed.recogniser().layout, blobs)
+            Voiceprint.from_bytes(indexed.recogniser().layout, blobs), numbers
         )
         np.testing.assert_allclose(
             [posteriors, strangers], [whole.posteriors[:, 0], whole.stranger], atol=0.01

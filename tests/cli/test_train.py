@@ -95,11 +95,7 @@ def test_every_system_identifies_and_verifies(cli, work, trained, system):
     true, false = (
         rows(cli("verify", name, clip, "--no-znorm", *options))[0] for name in ("ben", "Ada")
     )
-    if system == "engine":
-        # Calibrated on so few people, it asks more of a name than this short clip gives.
-        assert false["speaker"] is None
-    else:
-        assert true["speaker"] == "Ben"
+    assert (true["speaker"], false["speaker"]) == ("Ben", None)
     assert true["llr"] > false["llr"] + 1
     assert abs(found["llr"]) < 100
 

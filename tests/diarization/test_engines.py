@@ -89,6 +89,13 @@ def test_a_decision_is_dated_when_it_comes_and_comes_soon(pipeline, conversation
     assert max(d.at - d.end for d in decisions if isinstance(d, FinalTurn)) < 5 * RATE
 
 
+def test_a_name_does_not_flicker_within_a_turn(pipeline, conversation):
+    announced = [d for d in decide(pipeline, [conversation]) if isinstance(d, OpenTurn)]
+    for _, own in groupby(announced, lambda decision: decision.turn):
+        is_named = [decision.naming.speaker is not None for decision in own]
+        assert is_named == sorted(is_named)
+
+
 def test_a_caller_may_use_its_buffer_again(pipeline, conversation):
     def refilled():
         buffer = np.empty(800, np.float32)
@@ -156,17 +163,19 @@ def test_a_gap_closes_the_turn_moves_the_clock_and_keeps_the_voices(pipeline, vo
     assert second.end <= engine.heard == 1077 + 70 * RATE
 
 
-def test_a_stream_keeps_no_more_after_minutes_than_after_seconds(pipeline, conversation):
+def test_a_stream_keeps_no_more_once_its_window_of_pieces_is_full(pipeline, conversation):
     engine = Engine(pipeline)
     sizes = []
-    for _ in range(4):
+    for _ in range(7):
         engine.push(conversation)
         sizes.append(len(pickle.dumps(engine)))
-    assert sizes[-1] < sizes[0] + 150_000
+    assert sizes[-1] < sizes[3] + 150_000
+    assert sizes[-1] < sizes[0] + 1_000_000
 
 
 def test_a_full_table_forgets_a_voice_and_never_reuses_its_label(monkeypatch, recogniser, voices):
     monkeypatch.setattr(tuning, "MAX_VOICES", 2)
+    monkeypatch.setattr(tuning, "LIVE_PIECES", 2)
     order = [("Ada", 0, 20), ("Ben", 0, 4), ("guest", 0, 8), ("Ada", 20, 25), ("Ben", 9, 14)]
     turns = live(
         Pipeline(recogniser, []),

@@ -23,6 +23,11 @@ def records(text):
     return [json.loads(line) for line in text.splitlines()]
 
 
+def stored_part(turn):
+    """A turn without what this release's calibration works out anew from the voiceprints."""
+    return {key: value for key, value in turn.items() if key not in ("confidence", "candidates")}
+
+
 def made_by(path, recogniser_id, tables=("speakers", "recordings", "voiceprints")):
     with closing(sqlite3.connect(path / "streamspk.db")) as db, db:
         for table in tables:
@@ -46,7 +51,7 @@ def test_every_turn_name_and_correction_is_there(released, cli, tmp_path):
     cli("export", "--out", tmp_path / "out", "--format", "jsonl", "--state", path)
     found = "".join(file.read_text("utf-8") for file in sorted((tmp_path / "out").rglob("*.jsonl")))
     expected = records((recorded / "turns.jsonl").read_text("utf-8"))
-    assert records(found) == [pytest.approx(turn, abs=2e-4) for turn in expected]
+    assert list(map(stored_part, records(found))) == list(map(stored_part, expected))
 
 
 def test_every_event_is_there(released):
@@ -64,6 +69,14 @@ def test_nothing_is_out_of_date_and_no_audio_is_read_again(released, cli, tmp_pa
     assert "Indexed 0 files; 1 moved" in cli("index", moved, "--state", path).stderr
     listed = records(cli("recordings", "--json", "--state", path).stdout)
     assert [row["out_of_date"] for row in listed] == [False, False]
+
+
+def test_the_new_calibration_names_the_stored_voiceprints_again(cli, tmp_path):
+    path = shutil.copytree(RELEASED / "builtin" / "state", tmp_path / "state")
+    recorded = records((RELEASED / "builtin" / "turns.jsonl").read_text("utf-8"))
+    assert max(turn["confidence"] for turn in recorded if turn["speaker"] == "Ada") == 1
+    found = records(cli("search", "Ada", "--json", "--state", path).stdout)
+    assert found and all(0.8 < turn["confidence"] < 0.999 for turn in found)
 
 
 def test_stored_profiles_are_what_this_release_derives(released):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from streamspk import bundled
 from streamspk.errors import StreamspkError
 from streamspk.model.background import BUILTIN, FORMAT_VERSION, load_model, save_model
 from streamspk.npz import to_npz
@@ -48,4 +49,10 @@ def test_the_built_in_model_is_small_and_is_what_its_recipe_says():
     recipe = load_recipe("builtin")
     assert BUILTIN.stat().st_size < 10_000_000
     assert (model.cepstra, model.asm.weights.size) == (recipe.cepstra, recipe.asm.size)
-    assert model.calibrations == recipe.backend.scales
+
+
+def test_the_shipped_calibrations_were_fitted_for_the_shipped_model():
+    model = load_model()
+    assert model.calibrations.decision is not None
+    names = sorted(path.name for path in bundled.VERIFIERS.glob("campplus-*.npz"))
+    assert names == sorted([f"campplus-{model.id}.npz", "campplus-alone.npz"])

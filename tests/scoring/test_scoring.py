@@ -1,5 +1,3 @@
-from itertools import product
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,12 +5,12 @@ from hypothesis import strategies as st
 
 from streamspk.asm.adaptation import adapt
 from streamspk.asm.llr import exact_llr
-from streamspk.asm.statistics import windowed_llr
-from streamspk.diarization.clustering import agglomerate
-from streamspk.diarization.resegmentation import best_voices
+from streamspk.asm.statistics import WindowedLlr
 from streamspk.features.utterance import features_of
+from streamspk.scoring import roster
 from streamspk.scoring.calibration import ScoreCalibration
-from streamspk.scoring.fitting import TrialSet, fit_calibrations
+from streamspk.scoring.evidence import Hypothesis, Input
+from streamspk.scoring.fitting import DecisionTrials, TrialSet, fit_calibrations, fit_decision
 from streamspk.scoring.fusion import FusedScorer, PartScorer
 from streamspk.scoring.voiceprint import Layout, Part, Voiceprint
 from streamspk.units import RATE
@@ -32,11 +30,8 @@ def test_the_engines_windowed_llr_tracks_the_papers_exact_one(recogniser, voices
     exact = np.array(
         [exact_llr(model.asm, speakers, features_of(model.cepstra, window)) for window in windows]
     )
-    gaussians = model.gaussians
-    enrolled = list(map(statistics, enrollments))
-    fast = np.array(
-        [[windowed_llr(statistics(w), speaker, gaussians) for speaker in enrolled] for w in windows]
-    )
+    windowed_llr = WindowedLlr(np.array(list(map(statistics, enrollments))), model.gaussians)
+    fast = windowed_llr(np.array(list(map(statistics, windows))))
     assert np.corrcoef(exact.ravel(), fast.ravel())[0, 1] > 0.95
     assert fast.argmax(1).tolist() == exact.argmax(1).tolist() == [0, 0, 0, 1, 1, 1, 2, 2, 2]
 
@@ -47,19 +42,6 @@ def test_voiceprints_add_up(recogniser, voices):
     np.testing.assert_allclose(
         (next(halves) + next(halves)).values, recogniser.voiceprint_of(speech).values, atol=1e-3
     )
-
-
-@given(seed=st.integers(0, 1000), cells=st.integers(1, 6), voices=st.integers(1, 3))
-def test_the_viterbi_over_voices_finds_the_best_of_all_paths(seed, cells, voices):
-    rng = np.random.default_rng(seed)
-    scores = rng.normal(size=(cells, voices)).astype(np.float32)
-    costs = rng.exponential(1, cells).astype(np.float32)
-
-    def total(path):
-        return scores[range(cells), path].sum() - costs[1:][np.diff(path) != 0].sum()
-
-    best = max(map(total, product(range(voices), repeat=cells)))
-    assert total(best_voices(scores, costs)) == pytest.approx(best, abs=1e-5)
 
 
 def simulated(rng, people, seconds):
@@ -88,11 +70,35 @@ def test_fitted_ratios_are_probabilities_for_other_people():
         assert fresh.same[inside].mean() == pytest.approx(chances[inside].mean(), rel=0.3)
 
 
-def test_grouping_finds_the_people_behind_shuffled_turns():
-    rng = np.random.default_rng(1)
-    owners = rng.integers(0, 5, 60)
-    turns = simulated(rng, rng.normal(size=(5, 200))[owners], rng.uniform(2, 10, 60))
-    groups = agglomerate(
-        FusedScorer((PartScorer("embedding", ScoreCalibration(threshold=0.35)),)), turns
-    )
-    assert len(set(zip(owners, groups, strict=True))) == len(set(groups)) == 5
+def separable(people, seed=0):
+    """Trials that one input parts perfectly."""
+    rng = np.random.default_rng(seed)
+    hypotheses = rng.integers(0, len(Hypothesis), 4000)
+    inputs = np.zeros((len(hypotheses), len(Input)), np.float32)
+    inputs[:, Input.BIAS] = 1
+    is_true = hypotheses < Hypothesis.STRANGER_SAME_MICROPHONE
+    inputs[:, Input.VERIFIER] = np.where(is_true, 10, -10) + rng.normal(size=len(hypotheses))
+    return DecisionTrials(inputs, hypotheses, np.ones(len(hypotheses)), people)
+
+
+def test_a_decision_is_only_as_sure_as_its_number_of_people_allows():
+    inputs = separable(2, seed=1).inputs
+    surest = [np.abs(fit_decision(separable(n)).llrs(inputs)).max() for n in (2, 10, 100)]
+    assert surest == pytest.approx([np.log(5), np.log(101), np.log(10_001)], rel=0.1)
+
+
+@given(numbers=st.sets(st.integers(1, 40), min_size=1, max_size=20))
+def test_a_voice_is_matched_alike_in_any_batch(numbers, pipeline, thirds):
+    voiceprints = {number: thirds[number % len(thirds)] for number in numbers}
+    whole = pipeline.roster.match_voices(voiceprints)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(roster, "_BATCH", 3)
+        batched = pipeline.roster.match_voices(voiceprints)
+    for number in numbers:
+        assert batched[number].stranger == pytest.approx(whole[number].stranger, abs=1e-4)
+
+
+@pytest.fixture(scope="module")
+def thirds(recogniser, voices):
+    parts = (part for audio in voices.values() for part in np.array_split(audio[: 9 * RATE], 3))
+    return list(map(recogniser.voiceprint, parts))

@@ -53,6 +53,7 @@ def test_a_channel_of_a_card_that_refuses_16_khz_is_named(rig, process, tmp_path
     voices = np.stack(
         [read_audio(path)[: 12 * RATE] for path in (bundled.ADA, bundled.BEN)], axis=1
     )
+    voices = np.pad(voices, ((0, 2 * RATE), (0, 0)))  # ALSA repeats the file's end for ever
     (soxr.resample(voices, RATE, 48_000) * 30_000).astype("<i2").tofile(tmp_path / "air.raw")
     environment = alsa(
         tmp_path,

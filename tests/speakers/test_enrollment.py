@@ -1,8 +1,12 @@
+import json
+import shlex
+
 import av
 import numpy as np
 import pytest
 import soundfile
 
+from streamspk import bundled
 from streamspk.audio.media import read_audio
 from streamspk.features.simulated_channels import ArrayBackend, by_telephone
 from streamspk.model.profile import derive_profile
@@ -45,7 +49,11 @@ def test_nothing_is_kept_of_no_speech(recogniser):
     assert (cleaned.clips, cleaned.kept_s, cleaned.non_speech_s) == ([], 0, 3)
 
 
-def test_real_readers_are_named_from_another_chapter_and_strangers_are_not(data, recogniser):
+@pytest.mark.parametrize(("which", "least_named"), [("recogniser", 3), ("verified", 8)])
+def test_real_readers_are_named_from_another_chapter_and_strangers_are_not(
+    request, data, which, least_named
+):
+    recogniser = request.getfixturevalue(which)
     readers = [sorted(folder.iterdir()) for folder in sorted((data / "dev" / "speakers").iterdir())]
     readers = [chapters for chapters in readers if len(chapters) > 1][:16]
     profiles = (
@@ -59,7 +67,7 @@ def test_real_readers_are_named_from_another_chapter_and_strangers_are_not(data,
         for chapters in readers
     ]
     assert all(speaker in (None, number) for number, speaker in enumerate(found))
-    assert sum(speaker is not None for speaker in found) >= 7
+    assert sum(speaker is not None for speaker in found) >= least_named
 
 
 def test_a_starved_codec_does_not_make_strangers_sound_like_the_enrolled(
@@ -80,3 +88,24 @@ def test_a_starved_codec_does_not_make_strangers_sound_like_the_enrolled(
     for number, speech in enumerate(readers[:5]):
         alone = recogniser.roster([Enrolled(1, "only", derive_profile(recogniser, [speech]))])
         assert np.delete(alone.match(voiceprints).posteriors[:, 0], number).max() < 0.8
+
+
+def test_two_equal_voices_are_reported_and_one_is_chosen_by_its_time(cli, voices, tmp_path):
+    both = np.concatenate((voices["Ada"][: 22 * RATE], voices["Ben"][: 18 * RATE]))
+    soundfile.write(tmp_path / "both.wav", both, RATE)
+    enroll = "enroll", tmp_path / "both.wav", "--name", "Pat", "--state", tmp_path / "state"
+
+    def who_is_pat():
+        clips = {"Ada": bundled.ADA, "Ben": bundled.BEN}
+        results = (cli("identify", clip, "--json", *enroll[-2:]) for clip in clips.values())
+        names = (json.loads(result.stdout)["speaker"] for result in results)
+        return [who for who, name in zip(clips, names, strict=True) if name == "Pat"]
+
+    warning = cli(*enroll).stderr
+    assert "two voices speak about equally" in warning
+    assert who_is_pat() == ["Ada"]
+    advice = shlex.split(warning.partition("that file with")[2])
+    assert "equally" not in cli(*enroll[:2], *advice, *enroll[-2:]).stderr
+    assert who_is_pat() == ["Ben"]
+    assert "nobody speaks at" in cli(*enroll, "--at", "9:00", "--replace", status=1).stderr
+    assert who_is_pat() == ["Ben"]

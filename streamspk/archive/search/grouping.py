@@ -15,7 +15,7 @@ Similarity: TypeAlias = Callable[[Voiceprint, Voiceprint], Floats]
 
 MAX_SEEDS = 6_000  # their matrix of scores takes 144 MB
 _EXEMPLARS = 6
-_MIN_LLR = 5.5
+_MIN_LLR = 3.0  # measured: below it, people who share a microphone begin to be joined
 _ROWS = 1_000
 
 

@@ -3,8 +3,18 @@
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from streamspk.store.database import snapshot
+
+
+class PlacedVoiceprint(NamedTuple):
+    """A stored voiceprint, with its voice's place."""
+
+    voice_id: int
+    recording_id: int
+    number: int
+    vector: bytes
 
 
 def put(db: sqlite3.Connection, recogniser_id: str, vectors: Mapping[int, bytes]) -> None:
@@ -33,6 +43,18 @@ def batches(
     )
     while rows := cursor.fetchmany(size):
         yield dict(rows)
+
+
+def placed(
+    db: sqlite3.Connection, recogniser_id: str, voice_ids: Sequence[int]
+) -> list[PlacedVoiceprint]:
+    """Those of these voices' voiceprints that a recogniser made."""
+    rows = db.execute(
+        "SELECT id, recording_id, number, vector FROM voices JOIN voiceprints ON voice_id = id"
+        " WHERE recogniser = ? AND id IN (SELECT value FROM json_each(?))",
+        (recogniser_id, json.dumps(voice_ids)),
+    )
+    return list(map(PlacedVoiceprint._make, rows))
 
 
 def beginnings(db: sqlite3.Connection, voice_ids: Iterable[int], size: int) -> dict[int, bytes]:

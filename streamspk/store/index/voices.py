@@ -78,6 +78,18 @@ def by_recording(db: sqlite3.Connection, voice_ids: Iterable[int]) -> dict[int, 
     return found
 
 
+def around(db: sqlite3.Connection, voice_ids: Sequence[int], reach: int) -> list[int]:
+    """These voices, and those of the same recordings whose numbers are within `reach` of theirs."""
+    rows = db.execute(
+        "SELECT DISTINCT near.id FROM json_each(:ids) given"
+        " CROSS JOIN voices own ON own.id = given.value"
+        " CROSS JOIN voices near ON near.recording_id = own.recording_id"
+        " AND near.number BETWEEN own.number - :reach AND own.number + :reach ORDER BY near.id",
+        {"ids": json.dumps(voice_ids), "reach": reach},
+    )
+    return [voice for (voice,) in rows]
+
+
 def with_candidate(db: sqlite3.Connection, speaker_id: int, min_posterior: float) -> set[int]:
     """The voices that have this speaker among their candidates, at least so likely."""
     where = " OR ".join(f"{who} = :speaker AND {p} >= :min" for who, p in _CANDIDATES)

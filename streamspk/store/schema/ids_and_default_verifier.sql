@@ -7,3 +7,6 @@ UPDATE setup SET format_1_ids = EXISTS (SELECT 1 FROM speakers) OR EXISTS (SELEC
 ALTER TABLE setup ADD COLUMN verifier_choice TEXT NOT NULL DEFAULT 'settled';
 -- The version is raised after the last script, so it is 0 only in a database that is being created.
 UPDATE setup SET verifier_choice = 'new' WHERE (SELECT user_version FROM pragma_user_version) = 0;
+
+-- Of the calibration under which the index's voices were last matched.
+ALTER TABLE setup ADD COLUMN calibration_id TEXT;

@@ -1,0 +1,1 @@
+"""Fits the calibrations and the decision, on hard trials made of people's speech."""

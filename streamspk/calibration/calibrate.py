@@ -1,0 +1,125 @@
+"""Calibrates a model or a verifier: each part's scores, and then the decision on them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import msgspec
+import numpy as np
+
+from streamspk.calibration.channels import Backgrounds
+from streamspk.calibration.people import (
+    MIN_PERSON_S,
+    EmbeddedPerson,
+    Person,
+    embed_people,
+    half_on_one_microphone,
+)
+from streamspk.calibration.trials import HardTrials
+from streamspk.errors import StreamspkError
+from streamspk.model.background import Calibrations, Model
+from streamspk.model.recogniser import Recogniser, VerifierCalibration, shipped_calibration
+from streamspk.npz import halved
+from streamspk.scoring.calibration import ScoreCalibration
+from streamspk.scoring.fitting import fit_calibrations, fit_decision, fit_shares
+from streamspk.scoring.fusion import PartScorer
+from streamspk.scoring.voiceprint import Voiceprint
+
+if TYPE_CHECKING:
+    from streamspk.nets.verifier.network import Verifier
+
+MIN_PEOPLE = 10  # for a verifier
+MAX_PEOPLE = 60
+_START = Calibrations(
+    across=ScoreCalibration(threshold=0.4, cohort_weight=0.7),
+    asm_across=ScoreCalibration(half_s=10, threshold=0.3),
+)
+
+
+def uncalibrated(model: Model, verifier: Verifier | None = None) -> Recogniser:
+    """A recogniser that makes the right voiceprints, and scores them with the usual numbers."""
+    if verifier is None:
+        return Recogniser(msgspec.structs.replace(model, calibrations=_START))
+    centre = np.zeros(verifier.dim, np.float32)
+    across = ScoreCalibration(threshold=0.4, cohort_weight=0.3)
+    start = VerifierCalibration(centre, centre[None][:0], ScoreCalibration(), across)
+    return Recogniser(model, verifier, start)
+
+
+def fit_calibrations_of(model: Model, people: Sequence[EmbeddedPerson]) -> Calibrations:
+    """A model's calibrations, from at least two people."""
+    recogniser = uncalibrated(model)
+    trials = HardTrials(recogniser, people)
+    embedding, asm = recogniser.within.parts
+    (change,) = fit_calibrations([embedding], trials.changes())
+    # People in one room look alike to the ASM, so it would join voices that a net parts.
+    followed = [embedding] if model.embedding_net else [embedding, asm]
+    within, *asm_within = fit_calibrations(followed, trials.within())
+    across, asm_across = fit_calibrations(recogniser.across.parts, trials.across())
+    calibrations = Calibrations(
+        change, within, across, (*asm_within, ScoreCalibration(share=0))[0], asm_across
+    )
+    recogniser = Recogniser(msgspec.structs.replace(model, calibrations=calibrations))
+    decision = fit_decision(trials.decisions(recogniser))
+    return msgspec.structs.replace(calibrations, decision=decision)
+
+
+def fit_verifier(
+    model: Model,
+    verifier: Verifier,
+    people: Sequence[EmbeddedPerson],
+    cohort: Voiceprint | None = None,
+    without: Collection[str] = (),
+) -> VerifierCalibration:
+    """A verifier's calibration beside this model. The decision does `without` some inputs.
+
+    Without "embedding", the verifier also follows and compares voices by itself.
+    The enrolled must not be their own cohort, so a user's verifier goes without one.
+    """
+    recogniser = uncalibrated(model, verifier)
+    everyone = (pieces.sum() for person in people for pieces in person.pieces.values())
+    heard = (Voiceprint.stack(recogniser.layout, everyone) if cohort is None else cohort).sum()
+    centre = halved(heard.verifier.vector / heard.verifier.seconds)
+    scorer = PartScorer("verifier", ScoreCalibration(), centre=centre)
+    strangers = centre[None][:0] if cohort is None else halved(scorer.unit_directions(cohort))
+    start = VerifierCalibration(
+        centre, strangers, ScoreCalibration(), recogniser.across.parts[-1].calibration, 1, 1
+    )
+    recogniser = Recogniser(model, verifier, start)
+    trials = HardTrials(recogniser, people)
+    fitted = []
+    for fused, trial_sets in (
+        (recogniser.within, trials.within()),
+        (recogniser.across, trials.across()),
+    ):
+        *own, part = fused.parts
+        (alone,) = fit_calibrations([part], trial_sets)
+        model_share, share = (0.0, 1.0)
+        if "embedding" not in without:
+            model_share, share = fit_shares([own, [replace(part, calibration=alone)]], trial_sets)
+        fitted.append((alone.times(share), model_share))
+    (within, model_within), (across, model_across) = fitted
+    calibration = VerifierCalibration(centre, strangers, within, across, model_within, model_across)
+    decisions = trials.decisions(Recogniser(model, verifier, calibration))
+    return replace(calibration, decision=fit_decision(decisions, without))
+
+
+def calibrate_verifier(
+    model: Model, verifier: Verifier, people: Iterable[Person]
+) -> VerifierCalibration:
+    """The shipped calibration of a known network, or else one fitted to these people."""
+    if verifier.known:
+        return shipped_calibration(verifier.known, model)
+    people = half_on_one_microphone(people)
+    embedded = embed_people(uncalibrated(model, verifier), people, Backgrounds())
+    found = list(islice(embedded, MAX_PEOPLE))
+    if len(found) < MIN_PEOPLE:
+        raise StreamspkError(
+            "this network is not one whose calibration is shipped, and calibrating it takes"
+            f" {MIN_PEOPLE} people with {MIN_PERSON_S} s of speech each, where there are"
+            f" {len(found)}. Enroll more, or give --cohort FOLDER with a subfolder for each person"
+        )
+    return fit_verifier(model, verifier, found)

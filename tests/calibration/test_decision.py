@@ -1,0 +1,61 @@
+"""The shipped decisions, on hard trials of real people whom they were not fitted on."""
+
+import numpy as np
+import pytest
+
+from streamspk.audio.media import read_audio
+from streamspk.calibration.channels import Backgrounds
+from streamspk.calibration.people import Person, embed_people
+from streamspk.calibration.trials import HardTrials
+from streamspk.scoring.evidence import Hypothesis, Input
+from streamspk.scoring.roster import prior_odds
+from streamspk.units import RATE
+
+NAMED_LLR = np.log(4 / prior_odds(1))  # a confidence of 0.8
+SLIGHT = (Input.ASM, Input.OTHERS_CHANNEL)  # what they add is too little to show on so few people
+
+
+def people_in(folder):
+    def sessions(person):
+        return [read_audio(path)[: 16 * RATE] for path in sorted(person.iterdir())[:2]]
+
+    for studio, sex in (("an4", "m"), ("crema", "f")):
+        for person in sorted((folder / "studios" / studio).glob(f"{sex}-*"))[:5]:
+            yield Person(sessions(person), studio, sex)
+    readers = [r for r in sorted((folder / "speakers").iterdir()) if len(list(r.iterdir())) > 1]
+    for reader in readers[:5]:
+        yield Person(sessions(reader))
+
+
+@pytest.mark.parametrize(
+    ("which", "unused", "most_cllr", "most_strangers", "least_speakers"),
+    [
+        ("recogniser", Input.VERIFIER, 0.6, 0.005, 0.5),
+        ("verified", Input.EMBEDDING, 0.27, 0.005, 0.65),
+    ],
+)
+def test_the_decision_is_safe_and_needs_every_input(
+    request, data, which, unused, most_cllr, most_strangers, least_speakers
+):
+    recogniser = request.getfixturevalue(which)
+    people = list(embed_people(recogniser, people_in(data / "dev"), Backgrounds()))
+    trials = HardTrials(recogniser, people).decisions(recogniser)
+    is_true = trials.hypotheses < Hypothesis.STRANGER_SAME_MICROPHONE
+    is_hard = trials.hypotheses == Hypothesis.STRANGER_SAME_MICROPHONE
+
+    def cllr(inputs):
+        llrs = recogniser.decision.llrs(inputs)
+        bits = np.logaddexp(0, np.where(is_true, -llrs, llrs)) / np.log(2)
+        return (bits[is_true].mean() + bits[is_hard].mean()) / 2
+
+    is_named = recogniser.decision.llrs(trials.inputs) > NAMED_LLR
+    assert is_named[is_hard].mean() < most_strangers
+    assert is_named[is_true].mean() > least_speakers
+    assert cllr(trials.inputs) < most_cllr
+    for kind in set(Input) - {Input.BIAS, unused}:
+        without = trials.inputs.copy()
+        without[:, kind] = 0
+        if kind in SLIGHT:
+            assert cllr(without) != cllr(trials.inputs), kind
+        else:
+            assert cllr(without) > cllr(trials.inputs) + 0.001, kind
