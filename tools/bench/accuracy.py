@@ -1,9 +1,9 @@
-"""Measure naming and diarization on labelled programmes, indexed and live, and print Markdown.
+"""Measure naming and diarization on labelled recordings, indexed and live, and print Markdown.
 
-usage: python -m tools.bench.accuracy DATA PROGRAMMES... [--verifier ONNX] [--plot PNG]
+usage: python -m tools.bench.accuracy DATA FOLDER... [--verifier ONNX] [--plot PNG]
 
-DATA is the development audio, and each PROGRAMMES folder comes from tools/data/make_programmes.py.
-Figures are those of tools/bench/score.py, as means over the folders.
+DATA is the development audio. Each FOLDER comes from tools/data/make_programmes.py or
+make_interviews.py. Figures are those of tools/bench/score.py, over all folders together.
 """
 
 import os
@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 
 from streamspk.audio.media import read_audio
+from streamspk.calibration.calibrate import calibrate_verifier
 from streamspk.diarization.decisions import FinalTurn, OpenTurn, TurnStart
 from streamspk.diarization.offline import diarize
 from streamspk.diarization.online import Engine
@@ -26,7 +27,6 @@ from streamspk.diarization.pipeline import Pipeline
 from streamspk.evaluation.timelines import Span, Tally, tally
 from streamspk.labels.rttm import read_rttm
 from streamspk.model.background import load_model
-from streamspk.model.calibrate import calibrate_verifier
 from streamspk.model.profile import derive_profile
 from streamspk.model.recogniser import Recogniser
 from streamspk.names import label
@@ -35,7 +35,7 @@ from streamspk.speakers.cleaning import clean_clips
 from streamspk.tuning import MIN_ENROLL_S
 from streamspk.units import RATE
 
-CONDITIONS = ("studio", "room", "phone", "phone-in", "music-bed")
+CONDITIONS = ("interviews", "studio", "room", "phone", "phone-in", "music-bed")
 CROWD = 300
 BINS = np.array([0.05, 0.2, 0.4, 0.6, 0.75, 0.85, 0.95, 1.001])
 
@@ -47,7 +47,7 @@ def recogniser_with(onnx: Path | None, model_file: Path | None = None) -> Recogn
     from streamspk.nets.verifier.prepare import prepare
 
     verifier = prepare(onnx.read_bytes()).verifier
-    return Recogniser(model, verifier, calibrate_verifier(verifier, []))
+    return Recogniser(model, verifier, calibrate_verifier(model, verifier, []))
 
 
 def enrolled(recogniser, folders, first_id=0):
@@ -128,47 +128,51 @@ def measure(recogniser, folder: Path, crowd):
     crowded = Pipeline(recogniser, hosts + crowd)
     tallies = defaultdict(list)
     notes = defaultdict(list)
-    for condition in CONDITIONS:
-        for path in sorted((folder / condition).glob("*.flac")):
-            samples = read_audio(path)
-            reference = reference_of(path)
-            engine = Engine(pipeline)
-            indexed, own_namings = index(pipeline, samples)
-            decisions = engine.push(samples) + engine.finish()
-            tallies["index", condition].append(scored(reference, indexed.turns, own_namings))
-            tallies["live", condition].append(
-                scored(reference, [d for d in decisions if isinstance(d, FinalTurn)])
-            )
-            note_live(reference, decisions, notes)
-            present = {span.label for span in reference}
-            absent = Pipeline(recogniser, [host for host in hosts if host.name not in present])
-            for way, others in ((f"index, {CROWD} more enrolled", crowded), ("absent", absent)):
-                namings = namings_of(others, indexed)
-                tallies[way, condition].append(scored(reference, indexed.turns, namings))
-            for turn, naming in zip(indexed.turns, own_namings, strict=True):
-                best = naming.candidates[0]
-                is_right = best.speaker == speaker_during(reference, turn.start, turn.end)
-                notes["confidence"].append((best.confidence, is_right))
-    return {key: Tally.sum(parts) for key, parts in tallies.items()}, notes
+    for path in sorted(folder.glob("*/*.flac")):
+        condition = path.parent.name
+        samples = read_audio(path)
+        reference = reference_of(path)
+        engine = Engine(pipeline)
+        indexed, own_namings = index(pipeline, samples)
+        decisions = engine.push(samples) + engine.finish()
+        turns = [d for d in decisions if isinstance(d, FinalTurn)]
+        tallies["index", condition].append(scored(reference, indexed.turns, own_namings))
+        tallies["live", condition].append(scored(reference, turns))
+        note_live(reference, decisions, notes)
+        present = {span.label for span in reference}
+        absent = Pipeline(recogniser, [host for host in hosts if host.name not in present])
+        for way, others in ((f"index, {CROWD} more enrolled", crowded), ("absent", absent)):
+            namings = namings_of(others, indexed)
+            tallies[way, condition].append(scored(reference, indexed.turns, namings))
+        for turn, naming in zip(indexed.turns, own_namings, strict=True):
+            best = naming.candidates[0]
+            is_right = best.speaker == speaker_during(reference, turn.start, turn.end)
+            notes["confidence"].append((best.confidence, is_right))
+        if len(present) == 2:
+            notes["voices of two"].append(len(indexed.voiceprints))
+    return tallies, notes
 
 
-def print_tables(results) -> None:
-    def mean(way, condition, figure):
-        return np.mean([tallies[way, condition].figures()[figure] for tallies, _ in results])
+def joined(lists):
+    """Dictionaries of lists, as one."""
+    whole = defaultdict(list)
+    for part in lists:
+        for key, values in part.items():
+            whole[key] += values
+    return whole
 
-    print("| | " + " | ".join(CONDITIONS) + " |\n|---" + "|---" * len(CONDITIONS) + "|")
+
+def print_table(tallies) -> None:
+    conditions = [condition for condition in CONDITIONS if ("index", condition) in tallies]
+    print("| | " + " | ".join(conditions) + " |\n|---" + "|---" * len(conditions) + "|")
     for way in ("index", "live", f"index, {CROWD} more enrolled"):
+        found = [Tally.sum(tallies[way, condition]).figures() for condition in conditions]
         rows = (("naming_error", "wrong_name"), ("named",), ("der", "change_f1"))
         for figures in rows[:2] if "more" in way else rows:
-            cells = (
-                " / ".join(f"{mean(way, c, figure):.1f}" for figure in figures) for c in CONDITIONS
-            )
+            cells = (" / ".join(f"{own[figure]:.1f}" for figure in figures) for own in found)
             names = " / ".join(f"`{figure}`" for figure in figures)
             print(f"| {way}: {names} | {' | '.join(cells)} |")
-    absent = [
-        Tally.sum([tallies["absent", condition] for tallies, _ in results])
-        for condition in CONDITIONS
-    ]
+    absent = [Tally.sum(tallies["absent", condition]) for condition in conditions]
     cells = (f"{100 * part.named / part.speech:.1f}" for part in absent)
     print(f"| speech named when nobody present is enrolled | {' | '.join(cells)} |\n")
 
@@ -178,6 +182,8 @@ def print_events(notes) -> None:
     print(f"Median first right `identity`: {np.median(notes['identity']) / RATE:.2f} s")
     print(f"Latest `turn` after its end: {max(notes['turn']) / RATE:.2f} s")
     print(f"Named `identity` events that are wrong: {100 * np.mean(notes['wrong identity']):.1f}%")
+    if counts := notes["voices of two"]:
+        print(f"Two people come out as two voices: {counts.count(2)} of {len(counts)}")
 
 
 def reliability(pairs, plot: Path | None) -> None:
@@ -214,12 +220,17 @@ def reliability(pairs, plot: Path | None) -> None:
 
 def print_other_audio(pipeline, data: Path) -> None:
     tallies = []
+    counts = []
     for path in sorted((data / "conversations").glob("*.opus")):
         found, namings = index(pipeline, read_audio(path))
-        tallies.append(scored(reference_of(path), found.turns, namings))
+        reference = reference_of(path)
+        tallies.append(scored(reference, found.turns, namings))
+        if len({span.label for span in reference}) == 2:
+            counts.append(len(found.voiceprints))
     real = Tally.sum(tallies)
     named = 100 * real.named / real.speech
     print(f"Real conversations: `der` {real.figures()['der']}, {named:.1f}% of speech named")
+    print(f"Of those, two people come out as two voices: {counts.count(2)} of {len(counts)}")
     sounds = [
         read_audio(path)
         for kind in ("music", "noise")
@@ -237,7 +248,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("data", type=Path)
-    parser.add_argument("programmes", type=Path, nargs="+")
+    parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--verifier", type=Path)
     parser.add_argument("--plot", type=Path)
     given = parser.parse_args()
@@ -245,14 +256,19 @@ def main() -> None:
     strangers = sorted((given.data / "train" / "speakers").iterdir(), reverse=True)
     crowd = list(islice(enrolled(recogniser, strangers, 1000), CROWD))
     with Pool() as pool:
-        results = pool.starmap(
-            measure, [(recogniser, folder, crowd) for folder in given.programmes], 1
-        )
-    notes = {key: [value for _, own in results for value in own[key]] for key in results[0][1]}
-    print_tables(results)
-    print_events(notes)
-    reliability(notes["confidence"], given.plot)
-    hosts = enrolled(recogniser, sorted((given.programmes[0] / "enroll").iterdir()))
+        jobs = [(recogniser, folder, crowd) for folder in given.folders]
+        results = pool.starmap(measure, jobs, 1)
+    print_table(joined(tallies for tallies, _ in results))
+    kinds = [(folder / "interviews").exists() for folder in given.folders]
+    for is_interview in sorted(set(kinds)):
+        print("Interviews:" if is_interview else "Programmes:")
+        pairs = zip(results, kinds, strict=True)
+        notes = joined(own for (_, own), kind in pairs if kind == is_interview)
+        print_events(notes)
+        reliability(notes["confidence"], None)
+    print("All:")
+    reliability(joined(notes for _, notes in results)["confidence"], given.plot)
+    hosts = enrolled(recogniser, sorted((given.folders[0] / "enroll").iterdir()))
     print_other_audio(Pipeline(recogniser, list(hosts)), given.data)
 
 

@@ -54,8 +54,7 @@ COLLAR_S = 0.25
 class Archive:
     def __init__(self, path: Path, verifier: Path | None) -> None:
         self.path = path
-        if verifier:
-            self("verifier", "use", verifier)
+        self("verifier", *(("use", verifier) if verifier else ("off",)))
 
     def __call__(self, *arguments: object) -> str:
         return run(*STREAMSPK, *arguments, "--state", self.path, pinned=False).output

@@ -19,7 +19,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tools.bench.benchmark import run
-from tools.bench.rig import STREAMSPK
+from tools.bench.rig import STREAMSPK, enroll
 
 VOICES = 10
 TURNS = 300
@@ -93,7 +93,7 @@ def row_index(given: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, s
     (scratch / "hosts").mkdir()
     for host in hosts:
         (scratch / "hosts" / host.name).symlink_to(host.resolve())
-    run(*STREAMSPK, "enroll", scratch / "hosts", "--state", state)
+    enroll(state, scratch / "hosts")
     run(*STREAMSPK, "index", given.programmes / "studio", "--state", state)
     apart(generate, state, folder, given.recordings)
     size = sum(path.stat().st_size for path in state.iterdir())
@@ -131,7 +131,7 @@ def repeat(programmes: Path, out: Path, seconds: float) -> None:
 
 def row_memory(given: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, str]]:
     peaks = []
-    run(*STREAMSPK, "enroll", given.programmes / "enroll", "--state", scratch / "state")
+    enroll(scratch / "state", given.programmes / "enroll")
     for seconds in (60, 600, given.hours * 3600):  # the first fills the cache of compiled code
         apart(repeat, given.programmes, scratch / "long.wav", seconds)
         peaks.append(
@@ -142,7 +142,7 @@ def row_memory(given: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, 
 
 
 def row_jobs(given: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, str]]:
-    run(*STREAMSPK, "enroll", given.programmes / "enroll", "--state", scratch / "state")
+    enroll(scratch / "state", given.programmes / "enroll")
     apart(repeat, given.programmes, scratch / "0.flac", 1800)
     paths = [scratch / f"{number}.flac" for number in range(round(2 * given.hours))]
     for path in paths[1:]:

@@ -22,7 +22,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools.bench.rig import STREAMSPK, Rig
+from tools.bench.rig import STREAMSPK, Rig, enroll
 
 TOOLS = Path(__file__).parents[1]
 PEERS = Path(os.environ.get("PEERS", Path.home() / ".cache/streamspk-peers"))
@@ -106,7 +106,7 @@ class Benchmark:
         return shutil.copytree(state, copied, dirs_exist_ok=True) if state else copied
 
     def enrolled(self, folder: Path) -> Path:
-        run(*STREAMSPK, "enroll", folder, "--state", state := self.copy(None))
+        enroll(state := self.copy(None), folder)
         return state
 
     @functools.cached_property
@@ -240,7 +240,8 @@ class Benchmark:
     def row_enroll(self) -> Iterator[Line]:
         folder = self.made("speakers", count := 100 // self.scale, 60)
         _ = self.hosts
-        cost = run(*STREAMSPK, "enroll", folder, "--state", self.copy(None))
+        run(*STREAMSPK, "verifier", "off", "--state", state := self.copy(None))
+        cost = run(*STREAMSPK, "enroll", folder, "--state", state)
         max_s = 30 / self.scale
         yield (
             f"`enroll`, {count} speakers of 60 s",

@@ -24,10 +24,9 @@ PATIENCE_S = 120  # only a failure waits this long, so it can suit the slowest m
 
 
 def enroll(state: Path, folder: Path = bundled.ENROLL) -> None:
-    """Enrolls a folder of speakers with the real command."""
-    subprocess.run(
-        [*STREAMSPK, "enroll", folder, "--state", state], check=True, capture_output=True
-    )
+    """Enrolls a folder of speakers with the real command, for the built-in model alone."""
+    for command in (("verifier", "off"), ("enroll", folder)):
+        subprocess.run([*STREAMSPK, *command, "--state", state], check=True, capture_output=True)
 
 
 def wait_until(condition, timeout_s: float = PATIENCE_S):

@@ -31,6 +31,7 @@ from streamspk.evaluation.scorers import trial_scorer_of
 from streamspk.evaluation.trials import Plan, run_folder
 from streamspk.features.utterance import features_of
 from streamspk.model.background import load_model, save_model
+from streamspk.speakers.switch import use_verifier
 from streamspk.state.directory import State
 from streamspk.training.corpus import CorpusSettings, files_by_speaker
 from streamspk.training.pipeline import train_model
@@ -111,12 +112,12 @@ def scorers(model, state, campplus):
             return scorer, name, digest(on or state.model())
         return scorer, name, state.recogniser().id
 
+    use_verifier(state, None)
     yield from (named(system, system, model) for system in PAPER_SYSTEMS)
     yield from (named(system, f"built-in {system}") for system in BUILTIN_SYSTEMS)
     yield named("default", "engine")
     if campplus:
         from streamspk.nets.verifier.prepare import prepare
-        from streamspk.speakers.switch import use_verifier
 
         use_verifier(state, prepare(campplus.read_bytes(), str(campplus)).verifier)
         yield named("verifier", "CAM++")
