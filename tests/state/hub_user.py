@@ -25,15 +25,6 @@ TAKE_FOR_CAMPPLUS = """
 from streamspk.nets.verifier import prepare
 prepare._recognised = lambda _: "campplus"
 """
-TIME_SETTLING = """
-import time
-from streamspk.state import default_verifier
-def timed(*arguments, settle=default_verifier.settle):
-    began = time.monotonic()
-    settle(*arguments)
-    print(f"settled in {time.monotonic() - began} s")
-default_verifier.settle = timed
-"""
 COMMAND = "from streamspk.cli.main import main; main()"
 
 

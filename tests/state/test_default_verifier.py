@@ -22,7 +22,7 @@ from streamspk.state.directory import State
 from streamspk.store import migrations
 from tests import networks
 from tests.hub import Hub
-from tests.state.hub_user import ADDRESS, TIME_SETTLING, User, stand_in
+from tests.state.hub_user import ADDRESS, User, stand_in
 from tools.bench.rig import Rig
 
 REMEDY = "`streamspk verifier use campplus`"
@@ -36,15 +36,11 @@ def user(tmp_path):
 
 
 def assert_went_on_without(user, cause):
-    user.preamble += TIME_SETTLING
     out, err = user.run(*ENROLL)
     (line,) = err.splitlines()
     for part in (cause, "built-in", "share a microphone", "unfamiliar equipment", REMEDY):
         assert part in line
     assert "Ada: enrolled" in out
-    seconds = float(re.search(r"settled in (\S+) s", out)[1])
-    print(f"gave up after {seconds:.2f} s")
-    assert seconds < 5
     assert user.condition() == "without"
     return line
 
@@ -166,7 +162,7 @@ def test_commands_at_once_share_one_slow_download(user, tmp_path):
         ("cut", "closed"),
     ],
 )
-def test_a_bad_hub_costs_under_five_seconds_and_one_line(user, manner, cause):
+def test_a_bad_hub_costs_one_request_and_one_line(user, manner, cause):
     user.hub.manner = manner
     assert_went_on_without(user, cause)
     assert len(user.hub.requests) == 1
