@@ -148,6 +148,18 @@ def write(path: Path, audio: Audio) -> None:
     soundfile.write(path, audio.clip(-1, 1), RATE)
 
 
+def write_labelled(path: Path, audio: np.ndarray, turns) -> None:
+    """Writes a recording, and its reference turns as RTTM beside it."""
+    write(path, audio)
+    path.with_suffix(".rttm").write_text(
+        "".join(
+            f"SPEAKER {path.stem} 1 {start / RATE:.3f} {(end - start) / RATE:.3f}"
+            f" <NA> <NA> {name} <NA> <NA>\n"
+            for start, end, name in turns
+        )
+    )
+
+
 def main(source: Path, out: Path, seed: int) -> None:
     rng = np.random.default_rng(seed)
     music, noise, rooms = (read_all(source / part) for part in ("music", "noise", "rooms"))
@@ -182,14 +194,7 @@ def main(source: Path, out: Path, seed: int) -> None:
         }
         for condition, audio in conditions.items():
             path = out / condition / f"{condition}-{number}.flac"
-            write(path, audio)
-            path.with_suffix(".rttm").write_text(
-                "".join(
-                    f"SPEAKER {path.stem} 1 {start / RATE:.3f} {(end - start) / RATE:.3f}"
-                    f" <NA> <NA> {name} <NA> <NA>\n"
-                    for start, end, name in turns
-                )
-            )
+            write_labelled(path, audio, turns)
 
 
 if __name__ == "__main__":
