@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 
 from streamspk.errors import StreamspkError
@@ -13,7 +14,9 @@ def replacing(path: Path) -> Iterator[Path]:
     """Gives a hidden name to write to, which becomes `path` if the block raises nothing."""
     draft = path.with_name(f".{secrets.token_hex(6)}{path.suffix}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        # One by one: `mkdir(parents=True)` recurses, and fails in a tree 1,000 folders deep.
+        for folder in reversed(list(takewhile(lambda up: not up.is_dir(), path.parents))):
+            folder.mkdir(exist_ok=True)
         yield draft
         draft.replace(path)
     except OSError as error:

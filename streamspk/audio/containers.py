@@ -1,12 +1,17 @@
 """Opens a file, a URL or standard input with FFmpeg, limited to known formats and protocols."""
 
+import io
 import re
-import ssl
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
 
+from streamspk.audio.input.parts import Part
+from streamspk.audio.input.playlists import Hls
+from streamspk.audio.input.raw import RawFormat
+from streamspk.audio.input.web import TIMEOUT_S
 from streamspk.errors import StreamspkError
 
 # Demuxers that read their own input and no other. Playlists (hls, dash, concat) are left out: one
@@ -14,19 +19,12 @@ from streamspk.errors import StreamspkError
 _SELF_CONTAINED_FORMATS = (
     "wav,w64,aiff,au,caf,voc,ircam,nistsphere,sox,flac,ape,wv,tta,tak,shn,dsf,iff,mp3,aac,loas,ac3,"
     "eac3,dts,dtshd,truehd,mlp,ogg,amr,gsm,qcp,dss,oma,mpc,mpc8,xwma,mov,matroska,asf,avi,flv,"
-    "live_flv,mxf,gxf,lxf,dv,mpeg,mpegts,rm,nut,nsv,wtv"
+    "live_flv,mxf,gxf,lxf,dv,mpeg,mpegts,rm,nut,nsv,wtv,ilbc"
 )
-_WEB_PROTOCOLS = "http,https,tcp,tls,crypto,httpproxy"
-_PROTOCOLS_BY_SCHEME = {
-    "http": _WEB_PROTOCOLS,
-    "https": _WEB_PROTOCOLS,
-    "rtmp": "rtmp,tcp",
-    "rtsp": "rtsp,rtp,tcp,udp",
-    "udp": "udp",
-}
+WEB_SCHEMES = ("http", "https")
+_PROTOCOLS_BY_SCHEME = {"rtmp": "rtmp,tcp", "rtsp": "rtsp,rtp,tcp,udp", "udp": "udp"}
 _URL_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
 _URL_SECRETS = re.compile(r"(?<=://)[^/]*@|[?#].*")  # `user:password@`, and the query or fragment
-_NETWORK_TIMEOUT_S = 15.0
 
 
 class NotMediaError(StreamspkError):
@@ -49,49 +47,60 @@ def shown(source: str | Path) -> str:
     return "standard input" if source == "-" else str(source)
 
 
-def open_container(source: str | Path, options: dict[str, str]) -> InputContainer:
-    """Opens a file, a URL or "-" (standard input). `options` go to FFmpeg's demuxer.
+def open_part(
+    part: Part | Path | io.BytesIO, options: dict[str, str], raw: RawFormat | None = None
+) -> InputContainer:
+    """Opens a part of a source, or a whole file. `options` go to FFmpeg's demuxer.
 
-    An error gives the cause alone: the caller adds the source's name.
+    Here and below, an error gives the cause alone: the caller adds the source's name.
     """
-    if is_url(source):
-        return _open_url(str(source), options)
-    if source == "-":
-        protocol = "pipe"
-        address = "pipe:0"
-    else:
-        protocol = "file"
-        address = f"file:{source}"  # or FFmpeg would take `a:b.wav` for the protocol `a`
-    limits = {"format_whitelist": _SELF_CONTAINED_FORMATS, "protocol_whitelist": protocol}
-    return _open(address, options | limits, timeout_s=None)
+    limits = {"format_whitelist": _SELF_CONTAINED_FORMATS, "protocol_whitelist": "file"}
+    # With `file:`, FFmpeg does not take `a:b.wav` for the protocol `a`.
+    address = f"file:{part}" if isinstance(part, Path) else part
+    if raw is None:
+        return _open(address, options | limits)
+    # There is nothing to probe, and a live pipe must not wait for it.
+    options = raw.options | {"max_probe_packets": "1", "analyzeduration": "1"}
+    return _open(address, options, format=raw.demuxer)
 
 
-def _open_url(url: str, options: dict[str, str]) -> InputContainer:
+def open_hls(playlist: Hls) -> InputContainer:
+    """Opens an HLS playlist. Its segments go by their content, whatever their names."""
+    options = {
+        "format_whitelist": f"{_SELF_CONTAINED_FORMATS},hls,webvtt",
+        "extension_picky": "0",
+        "http_persistent": "0",  # it needs FFmpeg's own connections
+        "http_multiple": "0",
+        "seg_format_options": "merge_pmt_versions=1",
+    }
+    return _open(playlist.url, options, format="hls", io_open=playlist.fetch, timeout=TIMEOUT_S)
+
+
+def open_stream(url: str) -> InputContainer:
+    """Opens a URL of one of FFmpeg's own streaming protocols."""
     scheme, _, rest = url.partition("://")
     scheme = scheme.lower()
     if scheme not in _PROTOCOLS_BY_SCHEME:
-        raise StreamspkError(f"a URL must begin with one of {', '.join(_PROTOCOLS_BY_SCHEME)}")
-    # A playlist from the network cannot open a local file, because `file` is not a listed protocol.
-    network_format = "rtsp" if scheme == "rtsp" else "hls"
-    limits = {
-        "format_whitelist": f"{_SELF_CONTAINED_FORMATS},{network_format}",
+        schemes = ", ".join((*WEB_SCHEMES, *_PROTOCOLS_BY_SCHEME))
+        raise StreamspkError(f"a URL must begin with one of {schemes}")
+    options = {
+        "format_whitelist": f"{_SELF_CONTAINED_FORMATS},rtsp",
         "protocol_whitelist": _PROTOCOLS_BY_SCHEME[scheme],
-        "tls_verify": "1",  # FFmpeg does not pass this on to an HLS playlist's segments
+        "merge_pmt_versions": "1",  # a track that moves to another PID stays the same track
     }
-    if ca_file := ssl.get_default_verify_paths().cafile:
-        limits["ca_file"] = ca_file
-    return _open(f"{scheme}://{rest}", options | limits, timeout_s=_NETWORK_TIMEOUT_S)
+    return _open(f"{scheme}://{rest}", options, timeout=TIMEOUT_S)
 
 
-def _open(address: str, options: dict[str, str], timeout_s: float | None) -> InputContainer:
+def _open(address: Any, options: dict[str, str], **settings: Any) -> InputContainer:
     """Calls `av.open`, and turns FFmpeg's errors into ours."""
     try:
-        return av.open(
-            address, container_options=options, timeout=timeout_s, metadata_errors="replace"
+        container: InputContainer = av.open(
+            address, "r", container_options=options, metadata_errors="replace", **settings
         )
     except (av.InvalidDataError, av.ArgumentError, av.EOFError) as error:
         raise NotMediaError("not audio or video, or damaged beyond reading") from error
     except av.ExitError as error:
-        raise StreamspkError(f"no answer in {_NETWORK_TIMEOUT_S:.0f} s") from error
+        raise StreamspkError(f"no answer in {TIMEOUT_S:.0f} s") from error
     except av.FFmpegError as error:
         raise StreamspkError(str(error.strerror)) from error
+    return container

@@ -1,24 +1,18 @@
-"""Decodes a container's packets into blocks of float samples, at the source's own rate."""
+"""Decodes one audio track into a queue of float samples, with silence for what is missing."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections import deque
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import av
 import numpy as np
-from av.audio.stream import AudioStream
-from av.container import InputContainer
 
 from streamspk.arrays import Floats
-from streamspk.audio.resampling import finite
+from streamspk.audio.clock import Clock, Gap
+from streamspk.audio.resampling import Resampler, finite
+from streamspk.units import RATE
 
-# A hole is a forward jump of the timestamps: audio that the source should have, but lacks.
-_MIN_HOLE_S = 0.5  # a shorter jump is jitter
-_MAX_HOLE_S = 3600.0
-_MAX_BROADCAST_HOLE_S = 10.0  # where timestamps may start afresh, a longer jump is a splice
-_MAX_BAD_FIRST_PACKETS = 3  # a stream that is joined midway begins with a few
-_NOT_AUDIO_PREFIXES = (b"", b"ID3", b"TAG", b"APE")  # an empty packet, and tags
-_MAX_INTERLEAVE_S = 4.0  # how far one track may run ahead of another in a file
+_MAX_PAUSE_PACKET_BYTES = 7  # AMR's comfort noise and empty frames, which FFmpeg cannot decode
 
 
 class Block(NamedTuple):
@@ -28,147 +22,154 @@ class Block(NamedTuple):
     rate: int
 
 
-def audio_tracks(container: InputContainer) -> list[AudioStream]:
-    """The tracks to decode: the main one, or all where each is a channel, as in broadcast MXF."""
-    tracks = [track for track in container.streams.audio if track.codec_context is not None]
-    all_mono_pcm = all(_is_mono_pcm(track) for track in tracks)
-    if all_mono_pcm and len({track.rate for track in tracks}) == 1:
-        return tracks
-    best = container.streams.best("audio")
-    return [track for track in tracks if best and track.index == best.index] or tracks[:1]
+class _Silence(NamedTuple):
+    length: int
+    rate: int
 
 
-def _is_mono_pcm(track: AudioStream) -> bool:
-    return track.codec_context.name.startswith("pcm_") and track.channels == 1
+class Track:
+    """One audio track. Packets go in, and samples are taken out.
 
-
-class Decoder:
-    """Decodes audio tracks from start to end.
-
-    Damaged or missing packets become silence, so that later times stay right. `report` is called
-    with a description of each loss. The first track's timestamps are the clock for all tracks.
+    With `resample` they are at 16 kHz. Without, they are at the track's own rate, which can change.
     """
 
     def __init__(
-        self, container: InputContainer, tracks: list[AudioStream], report: Callable[[str], None]
+        self, codec: av.AudioCodecContext, clock: Clock, block_s: float, resample: bool
     ) -> None:
-        self.decoded_s = 0.0  # the length of the blocks given so far, silence included
-        self._container = container
-        self._tracks = tracks
-        self._report = report
-        self._queues = {track.index: av.AudioFifo() for track in tracks}
-        self._rate = tracks[0].rate
-        self._tick_s = float(tracks[0].time_base or 0)
-        self._max_hole_s = _max_hole_s(container)
-        # The timestamp that the next frame should have. It starts at the container's start, not
-        # the track's, because in a video the sound may begin after the picture.
-        self._expected_s = (container.start_time or 0) / av.time_base
-        self._has_begun = False
-        self._bad_packets = 0
+        self.codec = codec
+        self.clock = clock
+        self.channels = codec.channels  # 0 until the first frame, if no header tells
+        self.has_begun = False
+        self.gaps: list[tuple[float, float]] = []  # new leaps of the timestamps: (at, seconds)
+        self.queued = 0  # samples, silence included
+        self.queued_sound = 0
+        self._block_s = block_s
+        self._resampler = Resampler() if resample else None
+        self._fifo = av.AudioFifo()
+        self._fifo_rate = codec.sample_rate or RATE
+        self._queue: deque[Block | _Silence] = deque()
+        self._padded = 0  # samples of silence that were taken before they came
+        self._pause_end: int | None = None
 
-    def blocks(self, block_s: float) -> Iterator[Block]:
-        """Yields the audio in blocks of about `block_s`.
+    @property
+    def rate(self) -> int:
+        """Of the samples that are taken next."""
+        return self._queue[0].rate if self._queue else RATE
 
-        If the source cannot be read on, FFmpeg's error is raised after the last good block.
-        """
+    def decode(self, packet: "av.Packet[Any] | None") -> bool:
+        """Takes a packet, or None at the end. Gives whether it could be decoded."""
         try:
-            yield from self._decode(block_s)
+            frames = self.codec.decode(packet)
         except av.FFmpegError:
-            yield from self._flush()
-            raise
-        yield from self._flush()
+            if packet is None:
+                return True
+            is_pause = self.codec.name.startswith("amr") and packet.size <= _MAX_PAUSE_PACKET_BYTES
+            if is_pause and packet.pts is not None:
+                self._pause_end = packet.pts + (packet.duration or 0)
+            return is_pause
+        for frame in frames:
+            self._add(self.clock.admit(frame))
+        return True
 
-    def _decode(self, block_s: float) -> Iterator[Block]:
-        clock_index = self._tracks[0].index
-        # With several tracks, a block waits until the others have had time to catch up.
-        full_s = block_s + (_MAX_INTERLEAVE_S if len(self._tracks) > 1 else 0)
-        for packet in self._packets():
-            index = packet.stream.index
-            try:
-                frames = packet.decode()
-            except av.FFmpegError:
-                self._note_bad_packet(packet)
+    def finish(self) -> None:
+        """Queues all that the decoder, the clock and the resampler still hold."""
+        self.decode(None)
+        self._add(self.clock.finish(self._pause_end))
+        self._flush()
+
+    def _add(self, items: Iterable[av.AudioFrame | Gap]) -> None:
+        for item in items:
+            if isinstance(item, Gap):
+                self._add_gap(item)
                 continue
-            for frame in frames:
-                assert isinstance(frame, av.AudioFrame)
-                if index == clock_index:
-                    if hole_s := self._advance_clock(frame):
-                        yield from self._fill_hole(hole_s, block_s)
-                    self._has_begun = True
-                frame.pts = None  # or the queue would refuse a frame that does not follow on
-                try:
-                    self._queues[index].write(frame)
-                except ValueError:  # the rate, layout or sample format has changed
-                    yield from self._flush()
-                    self._queues[index].write(frame)
-                self._rate = frame.rate
-                if self._queues[index].samples >= full_s * self._rate:
-                    yield self._take(self._block_length(block_s))
+            item.pts = None  # or the FIFO would refuse a frame that does not follow on
+            try:
+                self._fifo.write(item)
+            except ValueError:  # the rate, layout or sample format has changed
+                self._flush()
+                self._fifo.write(item)
+            self.has_begun = True
+            self._fifo_rate = item.rate
+            block = self._block_s * self._fifo_rate
+            while self._fifo.samples >= block:
+                self._move(max(round(block), 1))
 
-    def _packets(self) -> Iterator["av.Packet[Any]"]:
-        # After the last packet, PyAV raises IndexError if a stream appeared midway, as streams do
-        # in broadcasts.
-        with suppress(IndexError):
-            yield from self._container.demux(self._tracks)
+    def _add_gap(self, gap: Gap) -> None:
+        self._flush()
+        if gap.is_loss:
+            self.gaps.append((gap.start_s, gap.seconds))
+        rate = RATE if self._resampler else self._fifo_rate
+        length = round(gap.seconds * rate)
+        taken = min(length, self._padded)
+        self._padded -= taken
+        if length > taken:
+            self._queue.append(_Silence(length - taken, rate))
+            self.queued += length - taken
 
-    def _note_bad_packet(self, packet: "av.Packet[Any]") -> None:
-        """Reports a packet that cannot be decoded, unless it is a tag or one of the first few."""
-        self._bad_packets += 1
-        if not self._has_begun and self._bad_packets <= _MAX_BAD_FIRST_PACKETS:
+    def _move(self, length: int) -> None:
+        """Moves samples from the FIFO, which is quick for small frames, to the queue."""
+        frame = self._fifo.read(length, partial=True)
+        if frame is None:
             return
-        if bytes(packet)[:3] not in _NOT_AUDIO_PREFIXES:
-            self._report(f"damaged near {self._expected_s:.0f} s")
+        samples = _to_floats(frame)
+        self.channels = len(samples)
+        if self._resampler:
+            self._append(Block(self._resampler.push(samples.T, frame.rate).T, RATE))
+        else:
+            self._append(Block(samples, frame.rate))
 
-    def _advance_clock(self, frame: av.AudioFrame) -> float:
-        """Moves the clock to the frame's end. Returns the seconds of the hole before it, or 0."""
-        pts = frame.pts
-        jump_s = 0.0 if pts is None else pts * self._tick_s - self._expected_s
-        self._expected_s += jump_s
-        self._expected_s += frame.samples / frame.rate
-        return jump_s if _MIN_HOLE_S < jump_s < self._max_hole_s else 0.0
+    def _flush(self) -> None:
+        """Empties the FIFO and the resampler, after which they accept any rate and layout."""
+        self._move(self._fifo.samples)
+        self._fifo = av.AudioFifo()
+        if self._resampler:
+            self._append(Block(self._resampler.finish().T, RATE))
 
-    def _fill_hole(self, hole_s: float, block_s: float) -> Iterator[Block]:
-        """Yields what is queued, then `hole_s` of silence. A hole before any audio is no loss."""
-        yield from self._flush()
-        if self._has_begun:
-            self._report(f"{hole_s:.1f} s of audio are missing at {self.decoded_s:.0f} s")
-        channels = sum(track.channels for track in self._tracks)
-        hole_length = round(hole_s * self._rate)
-        block_length = self._block_length(block_s)
-        for start in range(0, hole_length, block_length):
-            length = min(block_length, hole_length - start)
-            yield Block(np.zeros((channels, length), np.float32), self._rate)
-        self.decoded_s += hole_s
+    def _append(self, block: Block) -> None:
+        if block.samples.size:
+            self._queue.append(block)
+            self.queued += block.samples.shape[1]
+            self.queued_sound += block.samples.shape[1]
 
-    def _block_length(self, block_s: float) -> int:
-        return max(round(block_s * self._rate), 1)
+    def next_length(self) -> int:
+        """The length of the queue's first piece, up to a block."""
+        piece = self._queue[0]
+        length = piece.length if isinstance(piece, _Silence) else piece.samples.shape[1]
+        return min(length, max(round(self._block_s * piece.rate), 1))
 
-    def _flush(self) -> Iterator[Block]:
-        """Yields what is queued, and makes new queues, which accept any rate and format."""
-        if length := max(queue.samples for queue in self._queues.values()):
-            yield self._take(length)
-        self._queues = {index: av.AudioFifo() for index in self._queues}
+    def take(self, length: int) -> Floats:
+        """The next samples, as (channels, length). Silence stands in for those not yet queued."""
+        pieces: list[tuple[int, Floats]] = []
+        taken = 0
+        while self._queue and taken < length:
+            piece = self._queue.popleft()
+            wanted = length - taken
+            if isinstance(piece, _Silence):
+                if piece.length > wanted:
+                    self._queue.appendleft(piece._replace(length=piece.length - wanted))
+                taken += min(piece.length, wanted)
+                continue
+            if piece.samples.shape[1] > wanted:
+                self._queue.appendleft(piece._replace(samples=piece.samples[:, wanted:]))
+            pieces.append((taken, piece.samples[:, :wanted]))
+            taken += pieces[-1][1].shape[1]
+            self.queued_sound -= pieces[-1][1].shape[1]
+        self.queued -= taken
+        self._padded += length - taken
+        if pieces and pieces[0][1].shape[1] == length:
+            return pieces[0][1]
+        channels = max([self.channels, *(len(samples) for _, samples in pieces)])
+        joined = np.zeros((channels, length), np.float32)
+        for start, samples in pieces:
+            joined[:, start : start + samples.shape[1]] = widened(samples, channels)
+        return joined
 
-    def _take(self, length: int) -> Block:
-        """Takes `length` samples from every queue. A track that has fewer is padded with zeros."""
-        self.decoded_s += length / self._rate
-        frames = [queue.read(length, partial=True) for queue in self._queues.values()]
-        if len(frames) == 1 and frames[0] is not None:
-            return Block(_to_floats(frames[0]), self._rate)
-        samples = np.zeros((len(frames), length), np.float32)
-        for row, frame in zip(samples, frames, strict=True):
-            if frame is not None:
-                row[: frame.samples] = _to_floats(frame)[0]
-        return Block(samples, self._rate)
 
-
-def _max_hole_s(container: InputContainer) -> float:
-    """The longest jump of this container's timestamps that is believed to be missing audio."""
-    if av.format.Flags.ts_discont in av.format.Flags(container.format.flags):
-        return _MAX_BROADCAST_HOLE_S
-    if container.duration:
-        return min(_MAX_HOLE_S, container.duration / av.time_base)
-    return _MAX_HOLE_S
+def widened(samples: Floats, channels: int) -> Floats:
+    """Samples with that many channels. Where a track drops to fewer, its last fills the rest."""
+    if len(samples) == channels:
+        return samples
+    return samples[np.minimum(np.arange(channels), len(samples) - 1)]
 
 
 def _to_floats(frame: av.AudioFrame) -> Floats:

@@ -1,13 +1,12 @@
 """Lists sound cards and records from them, through PortAudio."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from streamspk.arrays import Samples
-from streamspk.audio.resampling import Mixer, Resampler, finite
+from streamspk.arrays import Floats
+from streamspk.audio.resampling import finite
 from streamspk.errors import StreamspkError
 
 _BUFFER_S = 0.5  # how long reading may stall before the device overflows
@@ -28,7 +27,8 @@ class Device:
 class Piece(NamedTuple):
     """The result of one read from a device."""
 
-    samples: Samples
+    samples: Floats  # (channels, n)
+    rate: int
     overflowed: bool  # whether audio was lost before these samples
 
 
@@ -88,21 +88,16 @@ def find_device(name: str | None, channel: int | None = None) -> Device:
     return device
 
 
-def find_device_again(lost: Device) -> Device:
-    """Finds a device that was unplugged and may be back.
-
-    PortAudio lists the hardware only when it starts, so this restarts it. That stops any other
-    recording in this process.
-    """
-    portaudio = _portaudio()
-    portaudio._terminate()
-    portaudio._initialize()
+def find_device_again(known: Device) -> Device:
+    """Finds a device that was listed earlier, and may have been unplugged since."""
     devices = list_devices()
-    found = [device for device in devices if device.name == lost.name]
-    if not found:
-        found = [device for device in devices if _stable_name(device) == _stable_name(lost)]
+    found = (
+        [device for device in devices if (device.index, device.name) == (known.index, known.name)]
+        or [device for device in devices if device.name == known.name]
+        or [device for device in devices if _stable_name(device) == _stable_name(known)]
+    )
     if len(found) != 1:
-        raise StreamspkError(f"{lost.name} is not there")
+        raise StreamspkError(f"{known.name} is not there")
     return found[0]
 
 
@@ -111,49 +106,22 @@ def _stable_name(device: Device) -> str:
     return _ALSA_ADDRESS.sub(r" \g<device>", device.name)
 
 
-class Recorder:
-    """Records from a device at its own rate, and gives 16 kHz mono in pieces of `piece_s`.
-
-    `channel` counts from 1. None mixes the first two.
-    """
-
-    def __init__(self, device: Device, channel: int | None, piece_s: float) -> None:
-        self._portaudio = _portaudio()
-        self._rate = device.rate
-        self._channel = channel
-        self._piece_frames = round(piece_s * device.rate)
-        self._mix = Mixer()
-        self._resampler = Resampler()
-        # Open two channels, or as many as `channel` needs. ALSA's virtual devices claim dozens,
-        # and if asked for one they would mix the first two themselves.
-        channels = max(channel or 0, min(device.channels, 2))
-        try:
-            self._stream = self._portaudio.InputStream(
-                samplerate=device.rate,
-                device=device.index,
-                channels=channels,
-                dtype="float32",
-                latency=_BUFFER_S,
-            )
-            self._stream.start()
-        except self._portaudio.PortAudioError as error:
-            raise StreamspkError(f"cannot record from {device.name}: {error.args[0]}") from error
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stream.close(ignore_errors=True)
-
-    def read(self) -> Piece:
-        """Waits for the next piece of audio, and returns it."""
-        try:
-            frames, overflowed = self._stream.read(self._piece_frames)
-        except self._portaudio.PortAudioError as error:
-            raise StreamspkError(f"cannot read: {error.args[0]}") from error
-        block = finite(frames.T)
-        if self._channel is None:
-            mono = self._mix(block)
-        else:
-            mono = np.ascontiguousarray(block[self._channel - 1])
-        return Piece(samples=self._resampler.push(mono, self._rate), overflowed=bool(overflowed))
+def record(device: Device, channel: int | None, piece_s: float) -> Iterator[Piece]:
+    """Records from a device at its own rate, for ever. `channel` is one that must be among them."""
+    portaudio = _portaudio()
+    # Open two channels, or as many as `channel` needs. ALSA's virtual devices claim dozens, and if
+    # asked for one they would mix the first two themselves.
+    channels = max(channel or 0, min(device.channels, 2))
+    try:
+        with portaudio.InputStream(
+            samplerate=device.rate,
+            device=device.index,
+            channels=channels,
+            dtype="float32",
+            latency=_BUFFER_S,
+        ) as stream:
+            while True:
+                frames, overflowed = stream.read(round(piece_s * device.rate))
+                yield Piece(finite(frames.T), device.rate, bool(overflowed))
+    except portaudio.PortAudioError as error:
+        raise StreamspkError(f"cannot record from {device.name}: {error.args[0]}") from error

@@ -4,14 +4,15 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from streamspk.audio.input.raw import RAW_FORMATS
 from streamspk.errors import StreamspkError
 
 _SUFFIXES = (
     "wav wave bwf rf64 w64 aif aiff aifc au snd caf sph flac ape wv tta mp3 mp2 mpa aac ac3 eac3 "
-    "dts m4a m4b ogg oga opus spx amr wma ra mka mp4 m4v mov 3gp mkv webm ogv wmv asf avi flv mxf "
-    "dv mpg mpeg vob ts mts m2ts rm"
+    "dts m4a m4b ogg oga opus spx amr awb wma ra mka mp4 m4v mov 3gp mkv webm ogv wmv asf avi flv "
+    "mxf dv mpg mpeg vob ts mts m2t m2ts rm"
 )
-MEDIA_SUFFIXES = frozenset(f".{suffix}" for suffix in _SUFFIXES.split())
+MEDIA_SUFFIXES = frozenset(f".{suffix}" for suffix in (*_SUFFIXES.split(), *RAW_FORMATS))
 
 
 def has_media_suffix(path: str | Path) -> bool:
@@ -30,14 +31,31 @@ def walk(folder: Path, on_error: Callable[[OSError], None] = _raise_error) -> It
     cannot be listed. Paths are strings, which cost less than `Path` objects in a large archive.
     """
     entered = set()
-    for parent, folders, files in os.walk(folder, onerror=on_error, followlinks=True):
-        real_path = os.path.realpath(parent)
-        if real_path in entered:
-            folders.clear()
+    waiting = [str(folder)]  # not `os.walk`, which recurses up to Python 3.11
+    while waiting:
+        parent = waiting.pop()
+        try:
+            status = os.stat(parent)  # noqa: PTH116
+            # Some network file systems number no inodes.
+            identity = (status.st_dev, status.st_ino or os.path.realpath(parent))
+            if identity in entered:
+                continue
+            entered.add(identity)
+            with os.scandir(parent) as listing:
+                entries = [entry for entry in listing if not entry.name.startswith(".")]
+        except OSError as error:
+            on_error(error)
             continue
-        entered.add(real_path)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from (f"{parent}{os.sep}{name}" for name in sorted(files) if not name.startswith("."))
+        folders = {entry.path for entry in entries if _is_folder(entry)}
+        yield from sorted(entry.path for entry in entries if entry.path not in folders)
+        waiting += sorted(folders, reverse=True)
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # such as a link to itself
+        return False
 
 
 def media_files(folder: Path) -> list[Path]:

@@ -3,13 +3,17 @@
 import os
 import re
 import struct
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import NamedTuple
 
 import av
 from av.audio.stream import AudioStream
 from av.container import InputContainer
+
+from streamspk.audio.input.tapes import FileTape, Tape
 
 # A WAV file is a 12-byte header, then chunks. A chunk is a name, a size and that many bytes, padded
 # to an even number. The audio is the chunk `data`.
@@ -20,9 +24,14 @@ _MP3_TAGS = (b"ID3", b"TAG")  # tag editors append these to WAV files too; they 
 _PLACEHOLDER_SIZES = (0, 0x7FFFFFFF, 0x7FFFF000, 0x80000000, 0xFFFFFFFF)
 _SIZE_WRAPS_AT = 1 << 32
 _MAX_CHUNKS = 1000
+_WAVE_HEADER_BYTES = 12
 
 _MAX_OGG_PAGE_BYTES = 65_307
 _LAST_OGG_PAGE = re.compile(rb"OggS\x00[\x04-\x07]")  # a page header with the end-of-stream flag
+
+# The size in a Xing header that has a count of frames too, or in a VBRI header.
+_MP3_SIZE = re.compile(rb"(?:(?:Xing|Info)\0\0\0[\3\7\13\17].{4}|VBRI.{6})(.{4})", re.DOTALL)
+_MP3_SLACK_BYTES = 4_000
 
 _FORMATS_WITH_TRACK_LENGTH = ("flac", "mov", "aiff", "wv", "mxf")
 _MATROSKA_DURATION = re.compile(r"(?P<hours>\d+):(?P<minutes>\d+):(?P<seconds>\d+)\.\d+")
@@ -36,45 +45,59 @@ class WaveLength:
     cut_short: bool = False  # the file ends before the stated end
 
 
+class Chunk(NamedTuple):
+    """A chunk of a WAV file: where its content begins, and the size that it states."""
+
+    name: bytes
+    start: int
+    size: int
+
+
 def check_wave(path: Path) -> WaveLength | None:
     """Compares the stated size of a WAV file's audio with the file. None if it is not WAV."""
-    with path.open("rb") as file:
-        header = file.read(12)
-        if header[:4] not in (b"RIFF", b"RF64", b"BW64") or header[8:] != b"WAVE":
+    with closing(FileTape(path)) as tape:
+        if not _is_wave(tape):
             return None
-        stated_size = _seek_to_audio(file)
-        if stated_size is None:
+        audio = next((chunk for chunk in wave_chunks(tape) if chunk.name == b"data"), None)
+        if audio is None:
             return WaveLength()
-        stated_end = file.tell() + stated_size
-        bytes_beyond = os.fstat(file.fileno()).st_size - stated_end
-        if stated_size in _PLACEHOLDER_SIZES or bytes_beyond >= _SIZE_WRAPS_AT:
+        stated_end = audio.start + audio.size
+        bytes_beyond = (tape.size or 0) - stated_end
+        if audio.size in _PLACEHOLDER_SIZES or bytes_beyond >= _SIZE_WRAPS_AT:
             return WaveLength(runs_on=bytes_beyond != 0)
         if bytes_beyond <= _CHUNK_HEADER.size:
             return WaveLength(cut_short=bytes_beyond < 0)
-        file.seek(stated_end)
-        following = file.read(_CHUNK_HEADER.size + 1)
+        following = tape.peek(stated_end, _CHUNK_HEADER.size + 1)
     # What follows is more audio, unless it is a chunk. Some writers leave out the padding byte
     # after an odd size, so look both with and without it.
-    paddings = {0, stated_size % 2}
+    paddings = {0, audio.size % 2}
     chunk_follows = any(_is_chunk(following[padding:], bytes_beyond) for padding in paddings)
     return WaveLength(runs_on=not chunk_follows)
 
 
-def _seek_to_audio(file: BinaryIO) -> int | None:
-    """Skips chunks up to the start of the audio. Returns its stated size, or None if not found."""
-    size_64_bit = None
+def _is_wave(tape: Tape) -> bool:
+    header = tape.peek(0, _WAVE_HEADER_BYTES)
+    return header[:4] in (b"RIFF", b"RF64", b"BW64") and header[8:] == b"WAVE"
+
+
+def wave_chunks(tape: Tape) -> Iterator[Chunk]:
+    """Yields a WAV file's chunks. Those after the audio are left out, unless the tape can seek."""
+    position = _WAVE_HEADER_BYTES
+    audio_size = None
     for _ in range(_MAX_CHUNKS):
-        header = file.read(_CHUNK_HEADER.size)
+        header = tape.peek(position, _CHUNK_HEADER.size)
         if len(header) < _CHUNK_HEADER.size:
             break
         name, size = _CHUNK_HEADER.unpack(header)
-        if name == b"data":
-            return int(size) if size_64_bit is None else size_64_bit
-        start = file.tell()
+        start = position + len(header)
         if name == b"ds64":  # RF64's 64-bit sizes: the file's, then the audio's
-            size_64_bit = int.from_bytes(file.read(16)[8:], "little")
-        file.seek(start + size + size % 2)
-    return None
+            audio_size = int.from_bytes(tape.peek(start + 8, 8), "little")
+        elif name == b"data" and audio_size is not None:
+            size = audio_size
+        yield Chunk(name, start, size)
+        position = start + size + size % 2
+        if name == b"data" and not (tape.is_seekable and position < (tape.size or 0)):
+            break
 
 
 def _is_chunk(header: bytes, max_size: int) -> bool:
@@ -93,6 +116,20 @@ def ogg_has_its_end(path: Path) -> bool:
         return _LAST_OGG_PAGE.search(file.read()) is not None
 
 
+def mp3_is_cut_short(path: Path, start_of_file: int) -> bool:
+    """Whether the MP3 that begins at that byte has fewer bytes than its optional header states."""
+    start = start_of_file
+    with path.open("rb") as file:
+        file.seek(start)
+        tag = file.read(10)
+        if tag.startswith(b"ID3"):  # its size has seven bits in each byte
+            start += 10 + sum(byte << 7 * place for place, byte in enumerate(tag[:5:-1]))
+        file.seek(start)
+        stated = _MP3_SIZE.search(file.read(64))
+        size = os.fstat(file.fileno()).st_size - start_of_file  # some encoders count the tag
+    return stated is not None and size < int.from_bytes(stated[1], "big") - _MP3_SLACK_BYTES
+
+
 def format_name(container: InputContainer) -> str:
     """The first of FFmpeg's names for the container's format, as `mov` is of `mov,mp4,m4a`."""
     return container.format.name.split(",")[0]
@@ -101,8 +138,7 @@ def format_name(container: InputContainer) -> str:
 def stated_seconds(container: InputContainer, track: AudioStream) -> float:
     """The track's length by its header, or 0 where FFmpeg only guesses from the bit rate."""
     name = format_name(container)
-    # The optional header that gives an MP3 a length also gives it a start time.
-    if name in _FORMATS_WITH_TRACK_LENGTH or (name == "mp3" and track.start_time):
+    if name in _FORMATS_WITH_TRACK_LENGTH:
         return float((track.duration or 0) * (track.time_base or 0))
     if name == "matroska":
         tag = _MATROSKA_DURATION.fullmatch(track.metadata.get("DURATION", ""))

@@ -1,9 +1,8 @@
 """Reads audio and video files, URLs and standard input as 16 kHz mono."""
 
 import logging
-import re
 from collections.abc import Iterator
-from datetime import datetime
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -11,14 +10,19 @@ import av
 import numpy as np
 
 from streamspk.arrays import Samples
-from streamspk.audio.containers import NoAudioError, NotMediaError, is_url, open_container, shown
-from streamspk.audio.decoding import Decoder, audio_tracks
-from streamspk.audio.lengths import check_wave, format_name, ogg_has_its_end, stated_seconds
-from streamspk.audio.resampling import Mixer, Resampler
+from streamspk.audio.broadcast_wave import recorded_at
+from streamspk.audio.channels.mixer import Mixer, Selection
+from streamspk.audio.containers import NoAudioError, NotMediaError, is_url, shown
+from streamspk.audio.damage import Damage
+from streamspk.audio.decoding import Block
+from streamspk.audio.input.raw import RAW_HINT, RawFormat
+from streamspk.audio.input.web import WebTape
+from streamspk.audio.lengths import format_name, mp3_is_cut_short, ogg_has_its_end, stated_seconds
+from streamspk.audio.opening import Reader
+from streamspk.audio.tracks import Decoder
 from streamspk.errors import StreamspkError
 
 CHUNK_S = 8.0
-_PLAUSIBLE_RATES = range(1_000, 3_000_000)
 _LENGTH_TOLERANCE_S = 0.5  # encoders pad, and headers round
 _MAX_EMPTY_FILE_BYTES = 20_000  # a larger file that gives no audio is damaged
 _BROWSER_VIDEO_CODECS = {"h264", "vp8", "vp9", "mjpeg", "png"}
@@ -37,165 +41,148 @@ log = logging.getLogger(__name__)
 class Media:
     """An open file, URL or standard input ("-"): its audio, and what its headers say.
 
-    If the source could be read only in part, `damage` describes the first fault. Errors give the
-    cause alone; `read_chunks` adds the source's name.
+    `raw` gives the coding of audio that has no header. A `live` source waits less for a track that
+    lags. Errors give the cause alone; `read_chunks` adds the source's name.
     """
 
-    def __init__(self, source: str | Path) -> None:
-        self.damage: str | None = None
+    def __init__(
+        self, source: str | Path, raw: RawFormat | None = None, live: bool = False
+    ) -> None:
+        self.live = live
+        self._name = shown(source)
         self._is_url = is_url(source)
-        try:
-            self._file = _regular_file(source)
-            self._wave_length = check_wave(self._file) if self._file else None
-        except OSError as error:
-            raise StreamspkError(str(error.strerror)) from error
-        self._container = open_container(source, self._demuxer_options())
-        self._tracks = audio_tracks(self._container)
-        if not self._tracks or self._tracks[0].rate not in _PLAUSIBLE_RATES:
-            has_audio = bool(self._container.streams.audio)
-            self._container.close()
-            if has_audio:
-                raise NotMediaError("its audio is in no known coding")
-            raise NoAudioError("no audio track")
-        self.channels: int = sum(track.channels for track in self._tracks)
-
-    def _demuxer_options(self) -> dict[str, str]:
-        """FFmpeg's options for reading WAV, whose stated length is often wrong."""
-        if self._file is None:
-            # A program that writes WAV to a pipe cannot know its length.
-            return {"ignore_length": "1"}
-        if self._wave_length is None:
-            return {}
-        # The header says all. Without these limits, probing costs more than reading a short clip.
-        options = {"max_probe_packets": "1", "analyzeduration": "1", "max_size": "65536"}
-        if self._wave_length.runs_on:
-            # If it could seek, FFmpeg would look for tags at the stated end, amid the audio.
-            return options | {"ignore_length": "1", "seekable": "0"}
-        return options | {"ignore_length": "0", "seekable": "-1"}
+        self._damage = Damage()
+        self._reader = Reader(source, raw, self._damage)
+        self._decoder = Decoder(self._reader, self._damage)
+        container = self._reader.container
+        tape = self._reader.tape
+        # The length that the source states or FFmpeg guesses, which can be wrong.
+        self.expected_s = container.duration / av.time_base if container.duration else None
+        # In bytes. None if the source states none, as a broadcast does.
+        self.size = tape.size if tape else None
+        self.is_station = isinstance(tape, WebTape) and tape.is_station  # Icecast or its kin
+        # The time in an HLS playlist at which the audio begins.
+        self.playlist_s: float | None = None
+        if self._reader.hls and container.start_time is not None:
+            self.playlist_s = container.start_time / av.time_base
+        self.aired: float | None = None  # the Unix time of a Broadcast WAV's first sample
+        if tape and format_name(container) == "wav":
+            self.aired = recorded_at(tape, self._reader.streams[0].rate)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._container.close()
+        self._reader.close()
+
+    def abort(self, error: StreamspkError) -> None:
+        """Makes another thread's reading of a URL end with this error."""
+        self._reader.abort(error)
 
     @property
-    def expected_s(self) -> float | None:
-        """The length that the source states or FFmpeg guesses, which can be wrong."""
-        duration = self._container.duration
-        return duration / av.time_base if duration else None
+    def channels(self) -> int:
+        """Of all tracks together. It grows if more appear as the source is read."""
+        return max(self._decoder.layout.channels, 1)
+
+    @property
+    def damage(self) -> str | None:
+        """What is wrong with the source, if it could be read only in part."""
+        return self._damage.summary
+
+    @property
+    def share_read(self) -> float:
+        """About how much of the source has been read, from 0 to 1."""
+        if self.size and self._reader.bytes_read:
+            return min(self._reader.bytes_read / self.size, 1)
+        return min(self._decoder.decoded_s / self.expected_s, 1) if self.expected_s else 0
 
     @property
     def plays_in_browsers(self) -> bool:
         """Whether a browser can play the file as it is, and would play the audio that we read."""
-        streams = self._container.streams
-        if len(streams.audio) > 1:
+        streams = self._reader.container.streams
+        if len(streams.audio) > 1 or self.channels > 2:
             return False
-        if self._wave_length and self._wave_length.runs_on:
+        if self._reader.wave_length and self._reader.wave_length.runs_on:
             return False
         video_codecs = {video.codec_context.name for video in streams.video if video.codec_context}
         if not video_codecs <= _BROWSER_VIDEO_CODECS:
             return False
-        playable_codecs = _BROWSER_CODECS_BY_FORMAT.get(format_name(self._container), set())
-        return self._tracks[0].codec_context.name in playable_codecs
+        playable_codecs = _BROWSER_CODECS_BY_FORMAT.get(format_name(self._reader.container), set())
+        return self._reader.streams[0].codec_context.name in playable_codecs
 
-    @property
-    def size(self) -> int | None:
-        """The source's size in bytes. None if it states none, as a broadcast does."""
-        return self._container.size or None
+    def mixer(self, channels: Selection) -> Mixer:
+        """The mixer for a selection of channels. A single one must be among those known so far."""
+        is_known = all(stream.channels for stream in self._reader.streams)
+        if isinstance(channels, int) and (channels < 1 or (is_known and channels > self.channels)):
+            raise StreamspkError(f"there is no channel {channels}, of {self.channels}")
+        return Mixer(channels, self._name)
 
-    @property
-    def playlist_s(self) -> float | None:
-        """The time in an HLS playlist at which the audio begins. None for any other source."""
-        start = self._container.start_time
-        if start is None or self._container.format.name != "hls":
-            return None
-        return start / av.time_base
+    def chunks(self, channels: Selection = None, chunk_s: float = CHUNK_S) -> Iterator[Samples]:
+        """Yields the audio as 16 kHz mono, about `chunk_s` at a time."""
+        return self.mixer(channels).chunks(self.blocks(chunk_s))
 
-    @property
-    def aired(self) -> float | None:
-        """The Unix time of a Broadcast WAV's first sample. None for any other source.
-
-        It comes from the origination date and time, which are read in the local time zone.
-        """
-        tags = self._container.metadata
-        if "time_reference" not in tags:
-            return None
-        # The standard allows any separator between the numbers.
-        fields = re.findall(r"\d+", f"{tags.get('date', '')} {tags.get('creation_time', '')}")
+    def blocks(self, block_s: float = CHUNK_S) -> Iterator[Block]:
+        """Yields all channels of all tracks, up to `block_s` at a time."""
+        reader = self._reader
+        decoder = self._decoder
         try:
-            year, month, day, hour, minute, second = map(int, fields)
-            return datetime(year, month, day, hour, minute, second).timestamp()
-        except (ValueError, OverflowError):
-            return None
-
-    def chunks(self, channel: int | None = None, chunk_s: float = CHUNK_S) -> Iterator[Samples]:
-        """Yields the audio not yet read, as 16 kHz mono, about `chunk_s` at a time.
-
-        `channel` counts from 1. None mixes all channels down.
-        """
-        if channel is not None and not 1 <= channel <= self.channels:
-            raise StreamspkError(f"there is no channel {channel}, of {self.channels}")
-        decoder = Decoder(self._container, self._tracks, self._note_damage)
-        mix = Mixer()
-        resampler = Resampler()
-        try:
-            for block in decoder.blocks(chunk_s):
-                if channel is None:
-                    mono = mix(block.samples)
-                else:
-                    # A broadcast can drop to fewer channels midway: then take its last.
-                    mono = block.samples[min(channel, len(block.samples)) - 1]
-                samples = resampler.push(np.ascontiguousarray(mono), block.rate)
-                if len(samples):
-                    yield samples
+            yield from decoder.blocks(block_s, self.live)
         except av.FFmpegError as error:
+            reader.raise_fault()
             if self._is_url:
                 raise StreamspkError(f"the connection was lost: {error.strerror}") from error
-            self._note_damage(f"cannot be read beyond {decoder.decoded_s:.0f} s: {error.strerror}")
-        tail = resampler.finish()
-        if len(tail):
-            yield tail
-        if self._file and self._is_cut_short(self._file, decoder.decoded_s):
-            self._note_damage(f"cut short at {decoder.decoded_s:.1f} s")
+            self._damage.note(f"cannot be read beyond {decoder.decoded_s:.0f} s: {error.strerror}")
+        reader.raise_fault()
+        if reader.hls and reader.hls.refusal:
+            self._damage.note(f"a segment is missing: {reader.hls.refusal}")
+        if not decoder.decoded_s and not self.damage and format_name(reader.container) == "mpegts":
+            raise NoAudioError("its audio track is empty")
+        if reader.file and self._is_cut_short(reader.file):
+            self._damage.note(f"cut short at {decoder.decoded_s:.1f} s")
         if self.damage and not decoder.decoded_s:
             raise StreamspkError(f"none of its audio can be decoded: {self.damage}")
 
-    def _note_damage(self, damage: str) -> None:
-        self.damage = self.damage or damage
-
-    def _is_cut_short(self, file: Path, decoded_s: float) -> bool:
+    def _is_cut_short(self, file: Path) -> bool:
         """Whether the file, now read to its end, gave less audio than it should hold."""
+        reader = self._reader
+        decoded_s = self._decoder.decoded_s
         if not decoded_s and (self.size or 0) > _MAX_EMPTY_FILE_BYTES:
             return True
-        if self._wave_length is not None:
-            return self._wave_length.cut_short
-        if self._container.format.name == "ogg":
+        if reader.wave_length is not None:
+            return reader.wave_length.cut_short
+        if reader.container.format.name == "ogg":
             return not ogg_has_its_end(file)
-        return decoded_s < stated_seconds(self._container, self._tracks[0]) - _LENGTH_TOLERANCE_S
+        if reader.container.format.name == "mp3":
+            return mp3_is_cut_short(file, reader.part_start)
+        stated_s = max(stated_seconds(reader.container, stream) for stream in reader.streams)
+        return decoded_s < stated_s - _LENGTH_TOLERANCE_S
 
 
-def _regular_file(source: str | Path) -> Path | None:
-    """The source's path, or None if it is a URL, a pipe or anything else but a regular file."""
-    if is_url(source) or source == "-":
-        return None
-    path = Path(source)
-    return path if path.is_file() else None
+@contextmanager
+def named_errors(source: str | Path) -> Iterator[None]:
+    """Puts the source's name before an error's cause."""
+    try:
+        yield
+    except StreamspkError as error:
+        may_be_raw = source == "-" or str(source).lower().endswith((".raw", ".pcm"))
+        hint = f"; {RAW_HINT}" if may_be_raw and isinstance(error, NotMediaError) else ""
+        raise type(error)(f"{shown(source)}: {error}{hint}") from error
 
 
 def read_chunks(
-    source: str | Path, channel: int | None = None, chunk_s: float = CHUNK_S
+    source: str | Path,
+    channel: Selection = None,
+    chunk_s: float = CHUNK_S,
+    raw: RawFormat | None = None,
+    live: bool = False,
 ) -> Iterator[Samples]:
     """Reads a file, a URL or "-" (standard input) as 16 kHz mono, about `chunk_s` at a time.
 
-    `channel` counts from 1. None mixes all channels down. Every sample is finite. Of a damaged
-    file, the good part is read and a warning is logged. A broken connection raises an error.
+    `channel` counts from 1; None chooses by what the channels hold. Every sample is finite. Of a
+    damaged file, the good part is read and a warning is logged. A broken connection is an error.
     """
-    try:
-        with Media(source) as media:
-            yield from media.chunks(channel, chunk_s)
-    except StreamspkError as error:
-        raise type(error)(f"{shown(source)}: {error}") from error
+    with named_errors(source), Media(source, raw, live) as media:
+        yield from media.chunks(channel, chunk_s)
     if media.damage:
         log.warning("%s: %s", shown(source), media.damage)
 

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 Format = StrEnum("Format", "rttm vtt eaf textgrid audacity csv jsonl html")
-Channels = StrEnum("Channels", "mix apart")
+Channels = StrEnum("Channels", "auto mix apart")
 FormatOption = Annotated[
     Format | None, typer.Option("--format", case_sensitive=False, help="Default: rttm.")
 ]
@@ -88,7 +88,8 @@ def index(
         Channels | None,
         typer.Option(
             "--channels",
-            help="Mix a file's channels down, or index each. Default: as before, else mix.",
+            help="A recording for each programme in a file (auto), one for all its speech (mix),"
+            " or one for each channel (apart). Default: as before, else auto.",
         ),
     ] = None,
     aired: Annotated[
@@ -145,8 +146,7 @@ def index(
             output.prepare()
         # Asked before the work: a new state that settles without CAM++ says so itself.
         lacks_verifier = opened.lacks_verifier()
-        apart = None if channels is None else channels == Channels.apart
-        options = Options(jobs, scheduler, apart, pattern, again, settings)
+        options = Options(jobs, scheduler, channels and channels.value, pattern, again, settings)
         if watch:
             if lacks_verifier:
                 tell(ADVICE)

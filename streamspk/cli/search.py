@@ -136,9 +136,10 @@ def list_recordings(
         sys.stdout.writelines(map(_recording_as_json, rows))
     elif rows:
         cells = [
-            (row.title, clock(row.samples), local_time(row.aired), _status(row)) for row in rows
+            (row.title, clock(row.samples), local_time(row.aired), _status(row), row.mixing or "")
+            for row in rows
         ]
-        print_table(("recording", "length", "on air", "status"), cells)
+        print_table(("recording", "length", "on air", "status", "mixing"), cells)
     else:
         tell("Found no recordings with problems." if problems else "Found no recordings.")
 
@@ -152,6 +153,7 @@ def _recording_as_json(row: Recording) -> str:
         "status": row.status,
         "cause": row.note,
         "out_of_date": bool(row.outdated),
+        "mixing": row.mixing,
     }
     return json_line(record)
 
@@ -174,7 +176,7 @@ def correct(
         bool, typer.Option("--voice", help="All of that voice's turns in the recording.")
     ] = False,
     channel: Annotated[
-        int | None, typer.Option("--channel", min=1, metavar="N", help="If indexed apart.")
+        int | None, typer.Option("--channel", min=1, metavar="N", help="As `recordings` shows it.")
     ] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Withdraw a correction.")] = False,
     state: StateOption = None,

@@ -10,6 +10,7 @@ import typer
 
 from streamspk.cli.daemon import daemon_address
 from streamspk.cli.options import ConfigOption, ConnectOption, StateOption, clock, print_table, tell
+from streamspk.cli.results import usage
 from streamspk.errors import StreamspkError
 from streamspk.events import check_stream_name
 
@@ -33,7 +34,9 @@ StreamOption = Annotated[
 ]
 ChannelOption = Annotated[
     int | None,
-    typer.Option(min=1, metavar="N", help="Take this channel, counted from 1, and not the mix."),
+    typer.Option(
+        min=1, metavar="N", help="Take this channel alone, counted from 1 through all tracks."
+    ),
 ]
 
 
@@ -74,17 +77,28 @@ def send(
         ),
     ] = None,
     channel: ChannelOption = None,
+    raw: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FORMAT",
+            help="The audio has no header, and is CODING,RATE[,CHANNELS] such as s16le,48000,2,"
+            " or as in a telephone system's file with a suffix such as ulaw.",
+        ),
+    ] = None,
     state: StateOption = None,
     config: ConfigOption = None,
     connect: ConnectOption = None,
 ) -> None:
     """Stream a file, a URL or stdin to the daemon. Ends once its last event is stored."""
+    from streamspk.audio.input.raw import parse_raw
     from streamspk.service.client import sender
     from streamspk.units import to_seconds
 
+    with usage():
+        raw_format = None if raw is None else parse_raw(raw)
     address = daemon_address(state, config, connect)
     with _stop_signal() as stop:
-        closed = sender.send(address, stream, source, realtime, live, channel, stop)
+        closed = sender.send(address, stream, source, realtime, live, channel, stop, raw_format)
     stored = clock(to_seconds(closed.samples))
     tell(f"{stream}: {stored} of audio stored, up to seq {closed.last_seq}")
 

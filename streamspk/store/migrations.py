@@ -11,6 +11,7 @@ SCHEMA = Path(__file__).with_name("schema")
 MIGRATIONS = [
     ("speakers.sql", "index.sql", "journal.sql"),
     ("ids_and_default_verifier.sql",),
+    ("channels.sql",),
 ]
 
 

@@ -186,7 +186,7 @@ def test_channels_apart_stay_apart(index, enrolled, lines, save, tmp_path):
         tmp_path / "call.wav",
         np.stack([read_audio(c)[: 10 * RATE] for c in (bundled.ADA, bundled.BEN)], axis=1),
     )
-    index(path)
+    index(path, "--channels", "mix")
     assert [row["channel"] for row in lines(enrolled, "recordings")] == [None]
     index(path, "--channels", "apart", "--out", tmp_path)
     assert "1 unchanged" in index(path)

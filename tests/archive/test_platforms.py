@@ -43,7 +43,7 @@ def test_progress_shows_the_share_and_leaves_paths_as_they_are(on_terminal, caps
     monkeypatch.setattr("streamspk.cli.progress._LOG_EVERY_S", 0)
     file = File(f"/[red]{'x' * 200}.wav", "x.wav", 100, 0)
     with IndexProgress() as progress:
-        progress([Task(file, False, False)])
+        progress([Task(file, "auto", False)])
         progress(Advance(file, 10, 0.5))
         progress(Outcome(file, "failed", "broken"))
     said = capsys.readouterr()

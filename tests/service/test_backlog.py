@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from streamspk.audio.devices import Device
+from streamspk.audio.devices import Device, Piece
 from streamspk.service.client.backlog import Backlog
 from streamspk.service.client.feeds import Exhausted
 from streamspk.service.client.following import follow_device
@@ -95,8 +95,8 @@ def test_an_overflow_is_a_hole_as_long_as_the_stall(clock, monkeypatch):
             clock.now += 1 + stall
             if not stalls:
                 backlog.stop()
-            return SECOND, bool(stall)
+            return Piece(SECOND[None], RATE, bool(stall))
 
-    monkeypatch.setattr("streamspk.audio.devices.Recorder", Card)
+    monkeypatch.setattr("streamspk.service.client.following.Recorder", Card)
     follow_device(backlog, Device(0, "card", 1, RATE, False), None)
     assert holes(backlog) == [(2, 5, "overflow")]

@@ -35,8 +35,7 @@ class Options:
 
     jobs: int | None = None  # None: every core that this process may use
     scheduler: str | None = None
-    # Whether to take each channel by itself. None: as that file was indexed before, else mixed.
-    apart: bool | None = None
+    channel_mode: str | None = None  # None: as that file was indexed before, else "auto"
     aired: NamePattern | None = None
     again: bool = False
     config: Config = Config()  # noqa: RUF009 (it is immutable)
@@ -97,11 +96,13 @@ def index_found(state: State, found: Found, options: Options, observe: Observer)
         if tasks := [task for task in planned if task]:
             revision = state.revision()
             pipeline = state.pipeline(options.config)
+            modes = {task.file.path: task.channel_mode for task in tasks}
             observe(tasks)
             with closing(_run(pipeline, tasks, options)) as steps:
                 for step in steps:
                     if isinstance(step, Outcome):
-                        _record(state, step, pipeline, revision, options, summary)
+                        outcome = replace(step, channel_mode=modes[step.file.path])
+                        _record(state, outcome, pipeline, revision, options, summary)
                     observe(step)
     state.update_index()  # for speakers who were enrolled meanwhile
     return summary
@@ -122,12 +123,12 @@ def _plan(
     if moved:
         rows = list(moves.earlier_rows(file))
     if not rows:
-        return Task(file, bool(options.apart), named)
+        return Task(file, options.channel_mode or "auto", named)
     row = rows[0]
     aired = options.air_time(file)
     # A single file given again keeps its place in the exports.
     file = replace(file, relative=row.relative) if named and not moved else file
-    task = Task(file, row.channel > 0 if options.apart is None else options.apart, named)
+    task = Task(file, options.channel_mode or row.channel_mode, named)
     if not moved and not is_unchanged(file, row):
         return task
     is_renamed = moved or as_text(file.relative) != row.relative
@@ -135,12 +136,13 @@ def _plan(
     if row.path and (is_renamed or is_redated):
         with state.transaction() as db:
             recordings.place(db, row.path, file, aired)
-    if options.again or row.status == "failed" or (row.status == "passed over" and named):
+    is_due = options.again or row.read_again or row.status == "failed"
+    if is_due or (row.status == "passed over" and named):
         return task
     if row.status == "passed over":
         summary.passed_over += 1
         return None
-    if row.recogniser != recogniser_id or (task.apart and row.channels != 1) != (row.channel > 0):
+    if row.recogniser != recogniser_id or _parts_otherwise(rows, task.channel_mode):
         return task
     if moved:
         summary.moved += 1
@@ -149,6 +151,14 @@ def _plan(
     if options.aired and aired is None:
         summary.without_air_time += 1
     return None
+
+
+def _parts_otherwise(rows: Sequence[Recording], channel_mode: str) -> bool:
+    """Whether a file could give other recordings in this mode than those that it has."""
+    row = rows[0]
+    if row.channels == 1 or channel_mode == row.channel_mode:
+        return False
+    return not (channel_mode == "mix" and len(rows) == 1)
 
 
 def _run(

@@ -16,13 +16,15 @@ from streamspk.store.index.turns import add_turns
 
 @dataclass(frozen=True, slots=True)
 class IndexedChannel:
-    """One channel of a file, or with `channel` 0 its mix."""
+    """One recording of a file: a channel or a programme. The main programme has `channel` 0."""
 
     channel: int
     samples: int
     turns: list[StoredTurn]
     voiceprints: dict[int, Voiceprint]
     levels: bytes
+    mixed_from: tuple[int, ...]  # empty: all channels
+    mixing: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +38,7 @@ class Outcome:
     channels: int | None = None
     aired: float | None = None
     digest: bytes | None = None
+    channel_mode: str = "auto"
 
 
 def store(db: sqlite3.Connection, outcome: Outcome, pipeline: Pipeline, revision: int) -> int:
@@ -57,6 +60,7 @@ def store(db: sqlite3.Connection, outcome: Outcome, pipeline: Pipeline, revision
         status=outcome.status,
         note=outcome.note,
         channels=outcome.channels,
+        channel_mode=outcome.channel_mode,
         digest=outcome.digest,
         recogniser_id=pipeline.recogniser.id,
     )
@@ -66,6 +70,7 @@ def store(db: sqlite3.Connection, outcome: Outcome, pipeline: Pipeline, revision
         corrected = corrections.of_recording(db, recording_id)
         turns, aside = carry_over(corrected, channel.turns, channel.levels)
         recordings.set_audio(db, recording_id, channel.samples, channel.levels)
+        recordings.set_mixing(db, recording_id, channel.mixed_from, channel.mixing)
         put_voices(db, recording_id, channel.voiceprints, pipeline, revision)
         add_turns(db, recording_id, turns)
         all_aside += aside

@@ -6,6 +6,7 @@ A file that kills or stalls its worker costs only itself.
 import multiprocessing
 import os
 import signal
+import time
 from collections import deque
 from collections.abc import Generator, Sequence
 from contextlib import suppress
@@ -74,17 +75,19 @@ def run_here(
     """One outcome for each task, in the order that they finish."""
     waiting = deque(tasks)
     workers = list[_Worker]()
+    looked = time.monotonic()
     try:
         while waiting or workers:
             while waiting and len(workers) < jobs:
                 workers.append(_Worker(pipeline, workers))
                 workers[-1].give(waiting.popleft())
             ready = wait([worker.pipe for worker in workers], _TICK_S)
+            # At most a tick or two count, so that time spent suspended is no stall.
+            passed_s = min(time.monotonic() - looked, 2 * _TICK_S)
+            looked = time.monotonic()
             for worker in list(workers):
                 if worker.pipe not in ready:
-                    # Counted in ticks, so that time spent suspended is no stall.
-                    if not ready:
-                        worker.silent_s += _TICK_S
+                    worker.silent_s += passed_s
                     if worker.silent_s > STALL_S:
                         workers.remove(worker)
                         worker.stop()

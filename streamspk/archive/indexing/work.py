@@ -2,12 +2,15 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 from streamspk.archive.indexing.outcome import IndexedChannel, Outcome
 from streamspk.archive.indexing.outline import Outline
 from streamspk.archive.indexing.scan import digest_of
 from streamspk.arrays import Samples
+from streamspk.audio.channels.mixer import Mixer
+from streamspk.audio.channels.programmes import listed
 from streamspk.audio.containers import NoAudioError, NotMediaError
 from streamspk.audio.files import has_media_suffix
 from streamspk.audio.media import Media
@@ -25,13 +28,13 @@ class Task:
     """A file to index."""
 
     file: File
-    apart: bool  # each channel by itself
+    channel_mode: str  # "auto", "mix" or "apart"
     named: bool  # given by itself, not found in a folder
 
 
 @dataclass(frozen=True, slots=True)
 class Advance:
-    """How far the work on a file has come. `share` rests on the length that the file states."""
+    """How far the work on a file has come. `share` is an estimate."""
 
     file: File
     audio_s: float
@@ -59,39 +62,112 @@ def index_file(
         return Outcome(task.file, "failed", f"{type(error).__name__}: {error}")
 
 
-def _diarize_file(pipeline: Pipeline, task: Task, report: Callable[[Advance], object]) -> Outcome:
-    """Diarizes a file's mix or each of its channels, reporting progress as it reads."""
-    heard: list[IndexedChannel] = []
-    channels = [0]
-    audio_s = 0.0
-    reported = time.monotonic()
+class _Passes:
+    """Reads a file once for each recording that it holds, and reports progress as it goes."""
 
-    def watched(media: Media, channel: int, outline: Outline) -> Iterator[Samples]:
-        nonlocal audio_s, reported
-        for chunk in media.chunks(channel or None):
-            outline.push(chunk)
-            audio_s += len(chunk) / RATE
-            if (now := time.monotonic()) - reported > _REPORT_EVERY_S:
-                reported = now
-                share = audio_s / media.expected_s / len(channels) if media.expected_s else 0
-                report(Advance(task.file, audio_s, min(share, 1)))
-            yield chunk
+    def __init__(self, pipeline: Pipeline, file: File, report: Callable[[Advance], object]) -> None:
+        self.media: Media  # of the latest pass
+        self.mixer: Mixer
+        self._pipeline = pipeline
+        self._file = file
+        self._report = report
+        self._audio_s = 0.0
+        self._reported = time.monotonic()
 
-    while len(heard) < len(channels):
-        with Media(task.file.path) as media:
-            if not heard and task.apart and media.channels > 1:
-                channels = list(range(1, media.channels + 1))
-            channel = channels[len(heard)]
-            outline = Outline()
-            aired = media.aired
-            found = diarize(pipeline, watched(media, channel, outline))
+    def diarize(
+        self, channel: int, mixed_from: tuple[int, ...], done: int = 0, total: int = 1
+    ) -> IndexedChannel:
+        """Diarizes all the speech on some channels. `done` of `total` passes came before."""
+        with self._reading(mixed_from, done, total) as chunks:
+            return self._diarized(channel, mixed_from, chunks)
+
+    def diarize_if_one_programme(self) -> IndexedChannel | None:
+        """Diarizes the file's mix. From where it seems to hold several programmes, only listens."""
+        with self._reading((), 0, 1) as chunks:
+            is_whole = True
+
+            def while_one_programme() -> Iterator[Samples]:
+                nonlocal is_whole
+                for chunk in chunks:
+                    is_whole = is_whole and len(self.mixer.programmes()) == 1
+                    if is_whole:
+                        yield chunk
+
+            mix = self._diarized(0, (), while_one_programme())
+        return mix if is_whole else None
+
+    @contextmanager
+    def _reading(
+        self, mixed_from: tuple[int, ...], done: int, total: int
+    ) -> Iterator[Iterator[Samples]]:
+        def watched() -> Iterator[Samples]:
+            for chunk in self.mixer.chunks(self.media.blocks()):
+                self._audio_s += len(chunk) / RATE
+                if (now := time.monotonic()) - self._reported > _REPORT_EVERY_S:
+                    self._reported = now
+                    share = (done + self.media.share_read) / total
+                    self._report(Advance(self._file, self._audio_s, share))
+                yield chunk
+
+        with Media(self._file.path) as self.media:
+            self.mixer = self.media.mixer(mixed_from)
+            yield watched()
+
+    def _diarized(
+        self, channel: int, mixed_from: tuple[int, ...], chunks: Iterator[Samples]
+    ) -> IndexedChannel:
+        outline = Outline()
+
+        def outlined() -> Iterator[Samples]:
+            for chunk in chunks:
+                outline.push(chunk)
+                yield chunk
+
+        found = diarize(self._pipeline, outlined())
         turns = [
             StoredTurn(turn.start, turn.end, turn.voice, turn.membership) for turn in found.turns
         ]
-        heard.append(
-            IndexedChannel(channel, found.samples, turns, found.voiceprints, outline.levels)
+        mixing = self.mixer.describe()
+        return IndexedChannel(
+            channel, found.samples, turns, found.voiceprints, outline.levels, mixed_from, mixing
         )
+
+
+def _each_programme(passes: _Passes) -> list[IndexedChannel]:
+    if mix := passes.diarize_if_one_programme():
+        return [mix]
+    programmes = passes.mixer.programmes()
+    if len(programmes) == 1:
+        return [passes.diarize(0, ())]
+    heard = []
+    for done, channels in enumerate(programmes):
+        found = passes.diarize(channels[0] if done else 0, channels, done, len(programmes))
+        others = sorted(n for other in programmes if other is not channels for n in other)
+        own = found.mixing or f"{listed(channels)} used"
+        heard.append(replace(found, mixing=f"{own}; another programme on {listed(others)}"))
+    return heard
+
+
+def _each_channel(passes: _Passes) -> list[IndexedChannel]:
+    """Only the first pass tells how many channels there are: more can appear midway."""
+    heard = [passes.diarize(1, (1,))]
+    total = passes.media.channels
+    heard += [passes.diarize(done + 1, (done + 1,), done, total) for done in range(1, total)]
+    return heard if total > 1 else [replace(heard[0], channel=0)]
+
+
+def _diarize_file(pipeline: Pipeline, task: Task, report: Callable[[Advance], object]) -> Outcome:
+    """Diarizes each of a file's programmes, each of its channels, or the mix of them all."""
+    passes = _Passes(pipeline, task.file, report)
+    match task.channel_mode:
+        case "apart":
+            heard = _each_channel(passes)
+        case "mix":
+            heard = [passes.diarize(0, ())]
+        case _:
+            heard = _each_programme(passes)
+    media = passes.media
     status = "partial" if media.damage else "done"
     return Outcome(
-        task.file, status, media.damage, heard, media.channels, aired, digest_of(task.file)
+        task.file, status, media.damage, heard, media.channels, media.aired, digest_of(task.file)
     )

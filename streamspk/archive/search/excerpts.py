@@ -79,7 +79,7 @@ def best_excerpts(state: State, group: Recurring) -> Iterator[list[Excerpt]]:
 def cut(excerpts: Sequence[Excerpt]) -> list[Samples]:
     """The audio of one recording's excerpts, in order. It does not seek: in MP3 that is inexact."""
     recording = excerpts[0].recording
-    chunks = read_chunks(os.fsdecode(recording.path or b""), recording.channel or None)
+    chunks = read_chunks(os.fsdecode(recording.path or b""), recording.selection)
     return cut_spans(chunks, sorted((start, end) for _, start, end in excerpts))[0]
 
 

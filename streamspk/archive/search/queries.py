@@ -153,6 +153,9 @@ def find_recording(state: State, given: str, channel: int | None = None) -> Reco
     if not found:
         title = f"{given} (channel {channel})" if channel else given
         raise StreamspkError(f"{title} is not in the index")
+    # A file's name alone means its main programme.
+    mains = {row.name for row in found if not row.channel}
+    found = [row for row in found if not row.channel or row.name not in mains]
     if len(found) > 1:
         is_one_file = len({row.name for row in found}) == 1
         advice = "choose one with --channel" if is_one_file else "give more of its name"

@@ -1,5 +1,6 @@
 """The feed of a source that cannot go back: a pipe, a broadcast or a sound card."""
 
+import logging
 import threading
 import time
 from collections import deque
@@ -9,6 +10,8 @@ from streamspk.arrays import Samples
 from streamspk.service.client.feeds import BULK_PIECE_SAMPLES, Exhausted
 from streamspk.service.protocol.hole import Hole
 from streamspk.units import RATE, to_samples
+
+log = logging.getLogger(__name__)
 
 _MIN_HOLE_SAMPLES = RATE // 100
 _LATE_S = 2.0
@@ -26,7 +29,7 @@ class _HeldAudio(NamedTuple):
 
 
 class _Lateness(NamedTuple):
-    """The source has been at least `min_s` behind the clock, ever since the Unix time `since`."""
+    """The source has been at least `min_s` behind the clock, ever since the moment `since`."""
 
     since: float
     min_s: float
@@ -42,7 +45,9 @@ class Backlog:
 
     def __init__(self, limit_s: float, live: bool) -> None:
         self.live = live
-        self.on_air: float | None = None
+        # The monotonic time of position 0. Lengths are measured on that clock, which never steps.
+        self._began: float | None = None
+        self._last_put: float | None = time.monotonic()  # None once the silence has been logged
         self.stopped = threading.Event()
         self._limit_s = limit_s
         # A source in real time loses audio before it can fill this. A faster one is slowed by it.
@@ -55,13 +60,19 @@ class Backlog:
         self._error: Exception | None = None
         self._changed = threading.Condition()
 
+    @property
+    def on_air(self) -> float | None:
+        """The Unix time of position 0, by the system's clock as it now stands."""
+        return None if self._began is None else self._began + time.time() - time.monotonic()
+
     def put(self, samples: Samples) -> None:
         """Adds audio, after a hole for whatever was lost since the last."""
-        if self._broken_by and self.on_air is not None:
+        if self._broken_by and self._began is not None:
             # Only the clock can tell how much was lost.
-            due = to_samples(time.time() - self.on_air)
+            due = to_samples(time.monotonic() - self._began)
             self.lose(due - self._end - len(samples), self._broken_by)
         self._broken_by = None
+        self._last_put = time.monotonic()
         self._notice_lateness(len(samples))
         for start in range(0, len(samples), BULK_PIECE_SAMPLES):
             piece = samples[start : start + BULK_PIECE_SAMPLES]
@@ -69,8 +80,8 @@ class Backlog:
 
     def _notice_lateness(self, coming: int) -> None:
         """Adds a hole if a live source stays behind the clock: it has dropped audio unsaid."""
-        now = time.time()
-        late_s = 0 if self.on_air is None else now - self.on_air - (self._end + coming) / RATE
+        now = time.monotonic()
+        late_s = 0 if self._began is None else now - self._began - (self._end + coming) / RATE
         since, min_s = self._late or (now, late_s)
         self._late = _Lateness(since, min(min_s, late_s)) if late_s > _LATE_S else None
         if self._late and now - since > _CATCH_UP_S:
@@ -115,13 +126,13 @@ class Backlog:
             self._changed.notify_all()
 
     def _set_clock(self, length: int) -> None:
-        """Estimates `on_air`.
+        """Estimates when position 0 was on air.
 
         Audio was on air no later than it reached us. The earliest such bound has the least jitter.
         """
         if self.live:
-            latest = time.time() - self._end / RATE
-            self.on_air = min(latest, (self.on_air or latest) + _CLOCK_DRIFT * length / RATE)
+            latest = time.monotonic() - self._end / RATE
+            self._began = min(latest, (self._began or latest) + _CLOCK_DRIFT * length / RATE)
 
     def _drop_older_than(self, moment: float) -> None:
         while self._held and self._held[0].put_at < moment:
@@ -138,6 +149,7 @@ class Backlog:
 
         with self._changed:
             if not self._changed.wait_for(has_answer, timeout_s):
+                self._notice_silence()
                 return None
             if position >= self._end:
                 raise self._error or Exhausted
@@ -147,6 +159,13 @@ class Backlog:
                 if position < end:
                     return item if isinstance(item, Hole) else item[position - start :]
             return Hole(self._end, "buffer_full")
+
+    def _notice_silence(self) -> None:
+        """Says once that a live source gives nothing. A pipe cannot be opened again."""
+        last_put = self._last_put
+        if self.live and last_put is not None and time.monotonic() - last_put > _CATCH_UP_S:
+            log.warning("the source has given no audio for %.0f s", _CATCH_UP_S)
+            self._last_put = None
 
     def release(self, position: int) -> None:
         with self._changed:

@@ -25,7 +25,10 @@ class Feed(Protocol):
 
     live: bool
     repeatable: bool
-    on_air: float | None  # the Unix time of position 0
+
+    @property
+    def on_air(self) -> float | None:
+        """The Unix time of position 0."""
 
     def take(self, position: int, timeout_s: float) -> Samples | Hole | None:
         """What begins at `position`, or None if it has not come yet.

@@ -1,22 +1,24 @@
 """Follows a broadcast's URL or a sound card through outages. What is missed becomes a gap."""
 
-from __future__ import annotations
-
 import logging
+import threading
 import time
-from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Generator, Iterator
+from typing import TypeVar
 
+from streamspk.audio.channels.mixer import Mixer
 from streamspk.audio.containers import shown
-from streamspk.audio.media import Media
+from streamspk.audio.decoding import Block
+from streamspk.audio.devices import Device
+from streamspk.audio.input.raw import RawFormat
+from streamspk.audio.media import Media, named_errors
+from streamspk.audio.recorder import Recorder
 from streamspk.errors import StreamspkError
 from streamspk.service.client.backlog import Backlog
+from streamspk.service.client.deadline import with_deadline
 from streamspk.service.client.feeds import LIVE_PIECE_S
+from streamspk.service.client.repeats import Repeats
 from streamspk.units import RATE, to_samples
-
-if TYPE_CHECKING:
-    from streamspk.audio.devices import Device
 
 log = logging.getLogger(__name__)
 Source = TypeVar("Source")
@@ -33,29 +35,73 @@ def is_broadcast(media: Media) -> bool:
     return media.expected_s is None and (media.size is None or media.playlist_s is not None)
 
 
-def follow_url(backlog: Backlog, url: str | Path, media: Media, channel: int | None) -> None:
-    """Reads until the backlog is stopped, or a live playlist has become a finished one."""
+def open_url(url: str, raw: RawFormat | None, stop: threading.Event) -> Media:
+    """Opens a URL as a live source, within the deadline."""
+
+    def opening() -> Generator[Media, None, None]:
+        yield Media(url, raw, live=True)
+
+    for media in with_deadline(opening, stop):
+        return media
+    raise StreamspkError("stopped before it answered")
+
+
+def _blocks(media: Media, stop: threading.Event) -> Iterator[Block]:
+    """A connection's audio, within the deadline. The connection is closed afterwards."""
+
+    def reading() -> Generator[Block, None, None]:
+        with media:
+            yield from media.blocks(LIVE_PIECE_S)
+
+    try:
+        yield from with_deadline(reading, stop)
+    finally:
+        media.abort(StreamspkError("given up"))
+
+
+def follow_url(
+    backlog: Backlog,
+    url: str,
+    media: Media,
+    channel: int | None,
+    raw: RawFormat | None,
+    for_ever: bool,
+) -> None:
+    """Reads until the backlog is stopped, or a live playlist has become a finished one.
+
+    Unless `for_ever`, it also ends when the URL turns out to be a file.
+    """
+    name = shown(url)
     may_finish = media.playlist_s is not None and is_broadcast(media)
+    with named_errors(url):
+        mixer = media.mixer(channel)
+    repeats = Repeats()
     heard = False
     repeated = 0
     while True:
         playlist_s = media.playlist_s
         cause = "the server closed the stream"
+        blocks = _blocks(media, backlog.stopped)
+        if playlist_s is None and not media.is_station:
+            blocks = repeats.new_blocks(blocks)
         try:
-            with media:
-                for chunk in media.chunks(channel, LIVE_PIECE_S):
-                    backlog.put(chunk[repeated:])
-                    heard = True
-                    repeated = max(repeated - len(chunk), 0)
-                    playlist_s = None if playlist_s is None else playlist_s + len(chunk) / RATE
-                    if backlog.stopped.is_set():
-                        return
+            for chunk in mixer.chunks(_telling_damage(blocks, media, name)):
+                backlog.put(chunk[repeated:])
+                heard = True
+                repeated = max(repeated - len(chunk), 0)
+                playlist_s = None if playlist_s is None else playlist_s + len(chunk) / RATE
+            if repeats.is_repeat and not for_ever:
+                log.warning("%s is a file: it gave the same audio again", name)
+                return
         except StreamspkError as error:
             if not heard:
-                raise StreamspkError(f"{shown(url)}: {error}") from error
+                raise StreamspkError(f"{name}: {error}") from error
             cause = str(error)
+        if repeats.is_repeat:
+            cause = "it gave the same audio again"
+            backlog.stopped.wait(_SLOWEST_RETRY_S)
         lost_at = time.monotonic()
-        reopened = _reopen(backlog, shown(url), cause, lambda: Media(url))
+        reopened = _reopen(backlog, name, cause, lambda: open_url(url, raw, backlog.stopped))
         if reopened is None:
             return
         media = reopened
@@ -64,6 +110,16 @@ def follow_url(backlog: Backlog, url: str | Path, media: Media, channel: int | N
             return
         away_s = time.monotonic() - lost_at
         repeated = _join(backlog, playlist_s, media.playlist_s, away_s, repeated)
+
+
+def _telling_damage(blocks: Iterator[Block], media: Media, name: str) -> Iterator[Block]:
+    """Logs a connection's first damage, for a live source has no end at which to do so."""
+    is_told = False
+    for block in blocks:
+        if not is_told and media.damage:
+            log.warning("%s: %s", name, media.damage)
+            is_told = True
+        yield block
 
 
 def _join(
@@ -81,26 +137,27 @@ def _join(
 
 def follow_device(backlog: Backlog, device: Device, channel: int | None) -> None:
     """Records until the backlog is stopped. An unplugged device is looked for again by its name."""
-    from streamspk.audio.devices import Recorder, find_device_again
+    mixer = Mixer(channel, device.name)
+
+    def blocks(recorder: Recorder) -> Iterator[Block]:
+        while not backlog.stopped.is_set():
+            piece = recorder.read()
+            if piece.overflowed:
+                log.warning("%s: the input overflowed, and audio was lost", device.name)
+                backlog.interrupt("overflow")
+            yield Block(piece.samples, piece.rate)
 
     recorder: Recorder | None = Recorder(device, channel, LIVE_PIECE_S)
     while recorder:
         try:
             with recorder:
-                while not backlog.stopped.is_set():
-                    samples, overflowed = recorder.read()
-                    if overflowed:
-                        log.warning("%s: the input overflowed, and audio was lost", device.name)
-                        backlog.interrupt("overflow")
-                    backlog.put(samples)
+                for chunk in mixer.chunks(blocks(recorder)):
+                    backlog.put(chunk)
                 return
         except StreamspkError as error:
             backlog.interrupt("source_lost")
             recorder = _reopen(
-                backlog,
-                device.name,
-                str(error),
-                lambda: Recorder(find_device_again(device), channel, LIVE_PIECE_S),
+                backlog, device.name, str(error), lambda: Recorder(device, channel, LIVE_PIECE_S)
             )
 
 
@@ -108,7 +165,8 @@ def _reopen(
     backlog: Backlog, name: str, cause: str, open_source: Callable[[], Source]
 ) -> Source | None:
     """Opens the source again, with growing pauses. None if the backlog is stopped first."""
-    log.warning("%s: %s; trying again", name, cause)
+    if not backlog.stopped.is_set():
+        log.warning("%s: %s; trying again", name, cause)
     pause_s = _FIRST_RETRY_S
     while not backlog.stopped.wait(pause_s):
         try:

@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 import time
+from socket import AF_INET6, getaddrinfo
 from typing import Self
 
 import zmq
@@ -11,7 +12,7 @@ from zmq.utils.monitor import parse_monitor_message
 
 from streamspk.errors import StreamspkError
 from streamspk.service.protocol import wire
-from streamspk.service.protocol.addresses import Address
+from streamspk.service.protocol.addresses import Address, host_and_port
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,17 @@ _FAILED = zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL | zmq.EVENT_HANDSHAKE_FAILED_PROT
 
 class LinkLost(StreamspkError):
     """The daemon has gone, or was never there."""
+
+
+def _needs_ipv6(endpoint: str) -> bool:
+    """Whether the host has IPv6 addresses alone. With IPv6 on, ZeroMQ would prefer those of any."""
+    if not endpoint.startswith("tcp://"):
+        return False
+    try:
+        found = getaddrinfo(*host_and_port(endpoint, "--connect"))
+    except (OSError, UnicodeError):
+        return "[" in endpoint
+    return all(family == AF_INET6 for family, *_ in found)
 
 
 class Link:
@@ -55,7 +67,7 @@ class Link:
         socket.sndhwm = 0  # credit bounds what is queued, and sending must never block
         socket.reconnect_ivl = 50
         socket.reconnect_ivl_max = 400
-        socket.ipv6 = "[" in address.endpoint
+        socket.ipv6 = _needs_ipv6(address.endpoint)
         # ZeroMQ's own thread answers these, so a daemon that is only busy stays connected.
         socket.heartbeat_ivl = 5_000
         socket.heartbeat_timeout = 20_000

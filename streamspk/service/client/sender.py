@@ -2,17 +2,19 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 from streamspk.arrays import Samples
 from streamspk.audio.containers import is_url, shown
-from streamspk.audio.media import Media, read_chunks
-from streamspk.errors import StreamspkError
+from streamspk.audio.devices import find_device
+from streamspk.audio.input.raw import RawFormat
+from streamspk.audio.media import Media, named_errors, read_chunks
 from streamspk.events import check_stream_name
 from streamspk.service.client.backlog import Backlog
 from streamspk.service.client.delivery import Delivery
 from streamspk.service.client.feeds import LIVE_PIECE_S, Rereadable, paced, wait_for_audio
-from streamspk.service.client.following import follow_device, follow_url, is_broadcast
+from streamspk.service.client.following import follow_device, follow_url, is_broadcast, open_url
 from streamspk.service.client.link import Link
 from streamspk.service.client.pcm import Pcm, checked_samples
 from streamspk.service.protocol import wire
@@ -27,12 +29,13 @@ def send(
     live: bool | None = None,
     channel: int | None = None,
     stop: threading.Event | None = None,
+    raw: RawFormat | None = None,
 ) -> wire.Closed:
     """Sends a source, until its last event is stored. Samples are 16 kHz mono; "-" is stdin.
 
     `realtime` paces the audio as if it were played. A `live` source is stamped with the time, and
     is never made to wait; a live URL is followed for ever. By default only a URL with no stated
-    length is live.
+    length is live. `raw` gives the coding of audio that has no header.
     """
     check_stream_name(stream)
     stop = stop or threading.Event()
@@ -42,17 +45,21 @@ def send(
     name = shown(source)
     is_file = not is_url(source) and source != "-" and Path(source).is_file()
     if is_url(source) or (is_file and not live):
-        media = _opened(source)
+        url = str(source)
+        with named_errors(source):
+            media = Media(source, raw) if is_file else open_url(url, raw, stop)
         if not is_file and (is_broadcast(media) if live is None else live):
-            return _send_backlog(
-                address, stream, name, True, stop, lambda to: follow_url(to, source, media, channel)
+            follow = partial(
+                follow_url, url=url, media=media, channel=channel, raw=raw, for_ever=bool(live)
             )
+            return _send_backlog(address, stream, name, True, stop, follow)
         with media:
             aired = media.aired
-        feed = Rereadable(lambda: read_chunks(source, channel), realtime, aired)
+        feed = Rereadable(lambda: read_chunks(source, channel, raw=raw), realtime, aired)
         described = str(Path(source).absolute()) if is_file else name
         return Delivery(address, stream, described, feed, stop).run(Link(address))
-    chunks = read_chunks(source, channel, LIVE_PIECE_S if live else 2 * LIVE_PIECE_S)
+    chunk_s = LIVE_PIECE_S if live else 2 * LIVE_PIECE_S
+    chunks = read_chunks(source, channel, chunk_s, raw, bool(live))
     return _send_once(address, stream, name, chunks, realtime, bool(live), stop)
 
 
@@ -60,20 +67,11 @@ def capture(
     address: Address, stream: str, device: str | None, channel: int | None, stop: threading.Event
 ) -> wire.Closed:
     """Sends a sound card's input until `stop` is set."""
-    from streamspk.audio.devices import find_device
-
     check_stream_name(stream)
     found = find_device(device, channel)
     return _send_backlog(
         address, stream, found.name, True, stop, lambda to: follow_device(to, found, channel)
     )
-
-
-def _opened(source: str | Path) -> Media:
-    try:
-        return Media(source)
-    except StreamspkError as error:
-        raise StreamspkError(f"{shown(source)}: {error}") from error
 
 
 def _send_once(

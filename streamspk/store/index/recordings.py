@@ -3,7 +3,7 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from streamspk.store.database import insert
@@ -45,13 +45,13 @@ def by_ids(db: sqlite3.Connection, ids: Iterable[int]) -> list[Recording]:
 
 
 def by_path(db: sqlite3.Connection, path: str) -> list[Recording]:
-    """A file's rows: one for its mix, or one for each channel."""
+    """A file's rows: one for each programme, or for each channel."""
     return _select(db, "path = ?", os.fsencode(path))
 
 
 def by_size(db: sqlite3.Connection, size: int) -> list[Recording]:
     """One row for each file of this size that has a digest."""
-    return _select(db, "size = ? AND digest NOTNULL AND channel <= 1", size)
+    return _select(db, "size = ? AND digest NOTNULL GROUP BY path", size)
 
 
 def coverage(db: sqlite3.Connection) -> Coverage:
@@ -125,14 +125,17 @@ def set_status(
     status: str,
     note: str | None,
     channels: int | None,
+    channel_mode: str,
     digest: bytes | None,
     recogniser_id: str,
 ) -> None:
     """Notes how indexing a file ended. Its channels have no length until `set_audio`."""
+    outcome = (status, note and as_text(note), channels, digest)
     db.execute(
         "UPDATE recordings SET status = ?, note = ?, channels = ?, digest = ?, recogniser = ?,"
-        " outdated = 0, samples = 0 WHERE path = ?",
-        (status, note and as_text(note), channels, digest, recogniser_id, os.fsencode(path)),
+        " channel_mode = ?, outdated = 0, read_again = 0, samples = 0, mixing = NULL"
+        " WHERE path = ?",
+        (*outcome, recogniser_id, channel_mode, os.fsencode(path)),
     )
 
 
@@ -140,6 +143,14 @@ def set_audio(db: sqlite3.Connection, recording_id: int, samples: int, levels: b
     """Stores a recording's length and its outline."""
     db.execute("UPDATE recordings SET samples = ? WHERE id = ?", (samples, recording_id))
     db.execute("INSERT OR REPLACE INTO outlines VALUES (?, ?)", (recording_id, levels))
+
+
+def set_mixing(
+    db: sqlite3.Connection, recording_id: int, mixed_from: Sequence[int], mixing: str | None
+) -> None:
+    """Stores which of its file's channels a recording was made from, and how."""
+    query = "UPDATE recordings SET mixed_from = ?, mixing = ? WHERE id = ?"
+    db.execute(query, (json.dumps(mixed_from), mixing, recording_id))
 
 
 def outline(db: sqlite3.Connection, recording_id: int) -> bytes | None:

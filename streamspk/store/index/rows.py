@@ -1,12 +1,13 @@
 """The records that go into the index and come out of it. Times are samples."""
 
+import json
 import os
 from dataclasses import dataclass
 from typing import NamedTuple
 
 
 class Recording(NamedTuple):
-    """A row of `recordings`, which schema/index.sql explains."""
+    """A row of `recordings`, which schema/index.sql and schema/channels.sql explain."""
 
     id: int
     name: str
@@ -23,6 +24,17 @@ class Recording(NamedTuple):
     size: int | None
     mtime_ns: int | None
     digest: bytes | None
+    channel_mode: str
+    mixed_from: str | None
+    mixing: str | None
+    read_again: bool
+
+    @property
+    def selection(self) -> tuple[int, ...]:
+        """The file's channels that it was made from. Empty for all."""
+        if self.mixed_from is None:
+            return (self.channel,) if self.channel else ()
+        return tuple(json.loads(self.mixed_from))
 
     @property
     def has_turns(self) -> bool:

@@ -1,0 +1,54 @@
+"""Finds the channels that are in phase. This is the quick test, which settles ordinary stereo."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamspk.arrays import Floats
+from streamspk.units import RATE
+
+_MIN_CORRELATION = 0.8  # an average then keeps nine tenths of the power
+_SILENT_POWER = 1e-6  # of the loudest channel's
+_PROBES_PER_STRETCH = 256  # about an eighth of a second
+
+
+class Source(NamedTuple):
+    """Channels that can be averaged. With these weights, the sum is as loud as the loudest."""
+
+    rows: list[int]
+    weights: Floats  # one for every channel
+
+
+def sources_of(window: Floats, rate: int) -> list[Source]:
+    """Groups a window's channels. Silent ones are in no group.
+
+    The correlation is that of the samples' slopes, which weighs the high frequencies that a small
+    delay would cancel. It is taken over short stretches, so that voices may be panned apart.
+    """
+    step = max(round(rate / RATE), 1)
+    stride = 7 if step == 1 else 23  # primes, which keep in step with no test tone
+    slopes = window[:, step::stride] - window[:, :-step:stride]
+    length = min(_PROBES_PER_STRETCH, slopes.shape[1])
+    if not length:
+        return []
+    stretches = slopes[:, slopes.shape[1] % length :].reshape(len(window), -1, length)
+    products = np.einsum("asn,bsn->sab", stretches, stretches).astype(np.float64)
+    amplitudes = np.sqrt(np.einsum("scc->sc", products))
+    bounds = amplitudes.T @ amplitudes  # what the products would add up to, were all in phase
+    totals = products.sum(0)
+    powers = bounds.diagonal()
+    groups: list[list[int]] = []
+    for row in np.flatnonzero(powers > _SILENT_POWER * powers.max()).tolist():
+        in_phase = np.abs(totals[row]) > _MIN_CORRELATION * bounds[row]
+        group = next((group for group in groups if in_phase[group].all()), None)
+        if group:
+            group.append(row)
+        else:
+            groups.append([row])
+    sources = []
+    for rows in groups:
+        levels = np.sqrt(powers[rows])
+        weights = np.zeros(len(window), np.float32)
+        weights[rows] = np.sign(totals[rows[0], rows]) * levels.max() / levels.sum()
+        sources.append(Source(rows, weights))
+    return sources
