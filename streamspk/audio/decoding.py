@@ -139,6 +139,9 @@ class Track:
 
     def take(self, length: int) -> Floats:
         """The next samples, as (channels, length). Silence stands in for those not yet queued."""
+        if self.queued < length:
+            self._add(self.clock.finish())
+            self._flush()
         pieces: list[tuple[int, Floats]] = []
         taken = 0
         while self._queue and taken < length:

@@ -80,9 +80,9 @@ def _is_wave(tape: Tape) -> bool:
     return header[:4] in (b"RIFF", b"RF64", b"BW64") and header[8:] == b"WAVE"
 
 
-def wave_chunks(tape: Tape) -> Iterator[Chunk]:
+def wave_chunks(tape: Tape, start_of_file: int = 0) -> Iterator[Chunk]:
     """Yields a WAV file's chunks. Those after the audio are left out, unless the tape can seek."""
-    position = _WAVE_HEADER_BYTES
+    position = start_of_file + _WAVE_HEADER_BYTES
     audio_size = None
     for _ in range(_MAX_CHUNKS):
         header = tape.peek(position, _CHUNK_HEADER.size)
@@ -98,6 +98,12 @@ def wave_chunks(tape: Tape) -> Iterator[Chunk]:
         position = start + size + size % 2
         if name == b"data" and not (tape.is_seekable and position < (tape.size or 0)):
             break
+
+
+def next_wave(tape: Tape, start_of_file: int) -> int | None:
+    """Where another WAV file has been appended to the one that begins there."""
+    chunks = wave_chunks(tape, start_of_file)
+    return next((c.start - _CHUNK_HEADER.size for c in chunks if c.name == b"RIFF"), None)
 
 
 def _is_chunk(header: bytes, max_size: int) -> bool:

@@ -1,6 +1,7 @@
 """Opens a source of any kind, and then each further part of it."""
 
 import io
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,13 +23,13 @@ from streamspk.audio.input.parts import HEAD_BYTES, Part
 from streamspk.audio.input.playlists import Hls, open_web
 from streamspk.audio.input.raw import RawFormat, raw_by_suffix
 from streamspk.audio.input.tapes import FileTape, Tape, pipe_tape
-from streamspk.audio.lengths import WaveLength, check_wave
+from streamspk.audio.lengths import WaveLength, check_wave, next_wave
 from streamspk.errors import StreamspkError
 
 _PLAUSIBLE_RATES = range(1_000, 3_000_000)
 _BARE_FORMATS = ("mp3", "aac", "loas", "ac3", "eac3", "dts", "flac")  # frames, and nothing around
 _SNIFFED_BYTES = 1 << 15
-_ID3V1_BYTES = 128
+_FILE_HEADER = re.compile(rb"ID3[\2-\4]\0[\0-\xf0][\0-\x7f]{4}|fLaC[\0\x80]\0\0\x22")
 _MAX_EMPTY_PART_BYTES = 20_000  # a larger part that cannot be opened held audio
 
 
@@ -40,7 +41,6 @@ class Reader:
         self.tape: Tape | None = None
         self.hls: Hls | None = None
         self.wave_length: WaveLength | None = None
-        self.parts = 1
         self.streams: list[AudioStream] = []
         self.codec: av.AudioCodecContext | None = None  # in place of the track's own
         self._damage = damage
@@ -82,12 +82,12 @@ class Reader:
     def _open_from(self, tape: Tape, start: int) -> None:
         """Opens the first part from there on that has audio, or raises why there is none."""
         while True:
-            part = self._part = Part(tape, start, is_raw=self._raw is not None)
+            part = Part(tape, start, is_raw=self._raw is not None)
             # FFmpeg reads a plain file by itself, which is quicker.
             is_plain = self.file and not start and not part.is_scanned
             opened = self.file if self.file and is_plain else part
             try:
-                return self._adopt(open_part(opened, self._demuxer_options(), self._raw))
+                self._adopt(open_part(opened, self._demuxer_options(), self._raw))
             except StreamspkError as error:
                 part.skip()
                 is_large = part.position - start > _MAX_EMPTY_PART_BYTES
@@ -96,6 +96,9 @@ class Reader:
                 if part.end is None:
                     raise
                 start = part.end
+            else:
+                self._part = part
+                return
 
     def _demuxer_options(self) -> dict[str, str]:
         """FFmpeg's options for reading WAV, whose stated length is often wrong."""
@@ -172,33 +175,39 @@ class Reader:
         """How far the tape has been read, or 0 if FFmpeg reads the source by itself."""
         return self._part.position if self._part else 0
 
-    def ends_at(self, offset: int | None) -> bool:
-        """Ends the part at a packet that cannot be decoded, if another file or coding begins."""
+    def ends_at(self, good: int | None, bad: int | None) -> bool:
+        """Ends the part at bytes that cannot be decoded, if another file or coding begins there.
+
+        `good` and `bad` are the offsets of the last packet that could be, and of those bytes.
+        """
         tape = self.tape
         name = self.container.format.name
-        if not tape or not self._part or not offset or name not in _BARE_FORMATS:
+        if not tape or not self._part or not bad or name not in _BARE_FORMATS:
             return False
-        position = self._part.start + offset
-        if tape.peek(position, 3) == b"TAG":
-            position += _ID3V1_BYTES
-        if tape.peek(position, 3) != b"ID3":
-            if position < self._sniffed_until:
-                return False
-            self._sniffed_until = position + _SNIFFED_BYTES // 8
-            if _format_of(tape.peek(position, _SNIFFED_BYTES)) in (None, name):
-                return False
-        self._part.end = position
-        return True
+        position = self._part.start + bad
+        if position < self._sniffed_until:
+            return False
+        self._sniffed_until = position + _SNIFFED_BYTES // 8
+        since = position - min(bad - (good or bad), _SNIFFED_BYTES)  # a parser may skip a header
+        if header := _FILE_HEADER.search(tape.peek(since, position - since + _SNIFFED_BYTES)):
+            self._part.end = since + header.start()
+        elif _format_of(tape.peek(position, _SNIFFED_BYTES)) not in (None, name):
+            self._part.end = position
+        return self._part.end is not None
 
     def next_part(self) -> bool:
         """Goes on to the next part that has audio. Gives whether there is one."""
-        if not self.tape or not self._part or self._part.end is None:
+        if not self.tape or not self._part:
+            return False
+        end = self._part.end
+        if self.wave_length and not self.wave_length.runs_on:
+            end = next_wave(self.tape, self._part.start)
+        if end is None:
             return False
         try:
-            self._open_from(self.tape, self._part.end)
+            self._open_from(self.tape, end)
         except StreamspkError:
             return False
-        self.parts += 1
         return True
 
     def abort(self, error: StreamspkError) -> None:

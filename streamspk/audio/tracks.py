@@ -62,6 +62,7 @@ class Decoder:
         self._reader = reader
         self._damage = damage
         self._live = False
+        self._has_skipped = False
         self._timebase: Timebase | None = None
         self._tracks: list[Track] = []
         self._rows = self.layout.rows(reader.streams)
@@ -81,7 +82,7 @@ class Decoder:
                 failure = error
             for track in self._tracks:
                 track.finish()
-            self._note_gaps(self._reader.has_losses)
+            self._note_gaps()
             while any(track.queued for track in self._tracks):
                 yield self._take(min(max(t.queued for t in self._tracks), round(block_s * RATE)))
             if not self._reader.next_part():
@@ -126,34 +127,48 @@ class Decoder:
         # Where a gap can be a pause, only skipped bytes show that it is damage.
         counts_bytes = len(reader.container.streams) == 1 and not reader.is_scanned
         counts_bytes &= self._tracks[0].codec.name.startswith(_CODECS_WITH_PAUSES)
-        has_skipped = False
         next_byte = None
+        good = None
         bad_packets = 0
-        # After the last packet, PyAV raises IndexError if a stream appeared midway.
-        with suppress(IndexError):
-            for packet in reader.container.demux(reader.streams):
-                if not packet.size:
-                    continue
-                if counts_bytes and (position := packet.pos) is not None:
-                    has_skipped |= position - (next_byte or position) > _MAX_FRAMING_BYTES
-                    next_byte = max(position, next_byte or 0) + packet.size
-                track = by_index[packet.stream_index]
-                if not track.decode(packet):
-                    bad_packets += 1
-                    if track.has_begun and reader.ends_at(packet.pos):
-                        return
-                    if track.has_begun or bad_packets > _MAX_BAD_FIRST_PACKETS:
-                        self._note_bad_packet(packet, track)
-                if track.queued:
-                    self._note_gaps(has_skipped or reader.has_losses)
-                    yield from emit()
+        for packet in self._packets():
+            if counts_bytes and (position := packet.pos) is not None:
+                self._has_skipped |= position - (next_byte or position) > _MAX_FRAMING_BYTES
+                next_byte = max(position, next_byte or 0) + packet.size
+            track = by_index[packet.stream_index]
+            if track.decode(packet):
+                good = packet
+            else:
+                bad_packets += 1
+                if good is not None and reader.ends_at(good.pos, packet.pos):
+                    return
+                if track.has_begun or bad_packets > _MAX_BAD_FIRST_PACKETS:
+                    self._note_bad_packet(packet, track)
+            if track.queued:
+                self._note_gaps()
+                yield from emit()
+
+    def _packets(self) -> Iterator["av.Packet[Any]"]:
+        """A part's packets. Where the demuxer fails because something else begins, they end."""
+        reader = self._reader
+        last = None
+        try:
+            # After the last packet, PyAV raises IndexError if a stream appeared midway.
+            with suppress(IndexError):
+                for packet in reader.container.demux(reader.streams):
+                    if packet.size:
+                        last = packet
+                        yield packet
+        except av.FFmpegError:
+            if last is None or last.pos is None or not reader.ends_at(None, last.pos + last.size):
+                raise
 
     def _note_bad_packet(self, packet: "av.Packet[Any]", track: Track) -> None:
         if not bytes(packet).startswith(_TAGS):
             self._damage.note(f"damaged near {track.clock.end_s:.0f} s")
 
-    def _note_gaps(self, are_losses: bool) -> None:
+    def _note_gaps(self) -> None:
         """Reports the new gaps, unless they are pauses for which the encoder sent nothing."""
+        are_losses = self._has_skipped or self._reader.has_losses
         for track in self._tracks:
             if are_losses or not track.codec.name.startswith(_CODECS_WITH_PAUSES):
                 for start_s, seconds in track.gaps:

@@ -9,6 +9,7 @@ from streamspk.archive.indexing.outcome import IndexedChannel, Outcome
 from streamspk.archive.indexing.outline import Outline
 from streamspk.archive.indexing.scan import digest_of
 from streamspk.arrays import Samples
+from streamspk.audio.channels.copies import without_copies
 from streamspk.audio.channels.mixer import Mixer
 from streamspk.audio.channels.programmes import listed
 from streamspk.audio.containers import NoAudioError, NotMediaError
@@ -68,6 +69,8 @@ class _Passes:
     def __init__(self, pipeline: Pipeline, file: File, report: Callable[[Advance], object]) -> None:
         self.media: Media  # of the latest pass
         self.mixer: Mixer
+        self.total = 1  # how many passes there will be, as far as is known
+        self._done = 0
         self._pipeline = pipeline
         self._file = file
         self._report = report
@@ -75,15 +78,17 @@ class _Passes:
         self._reported = time.monotonic()
 
     def diarize(
-        self, channel: int, mixed_from: tuple[int, ...], done: int = 0, total: int = 1
+        self, channel: int, mixed_from: tuple[int, ...], covered: Sequence[int] = ()
     ) -> IndexedChannel:
-        """Diarizes all the speech on some channels. `done` of `total` passes came before."""
-        with self._reading(mixed_from, done, total) as chunks:
-            return self._diarized(channel, mixed_from, chunks)
+        """Diarizes all the speech on some channels, but not where they copy the `covered` ones."""
+        with self._reading(mixed_from, covered) as chunks:
+            mix = self._diarized(channel, mixed_from, chunks)
+        self._done += 1
+        return mix
 
     def diarize_if_one_programme(self) -> IndexedChannel | None:
         """Diarizes the file's mix. From where it seems to hold several programmes, only listens."""
-        with self._reading((), 0, 1) as chunks:
+        with self._reading((), ()) as chunks:
             is_whole = True
 
             def while_one_programme() -> Iterator[Samples]:
@@ -98,14 +103,17 @@ class _Passes:
 
     @contextmanager
     def _reading(
-        self, mixed_from: tuple[int, ...], done: int, total: int
+        self, mixed_from: tuple[int, ...], covered: Sequence[int]
     ) -> Iterator[Iterator[Samples]]:
         def watched() -> Iterator[Samples]:
-            for chunk in self.mixer.chunks(self.media.blocks()):
+            blocks = self.media.blocks()
+            if covered:
+                blocks = (without_copies(block, covered) for block in blocks)
+            for chunk in self.mixer.chunks(blocks):
                 self._audio_s += len(chunk) / RATE
                 if (now := time.monotonic()) - self._reported > _REPORT_EVERY_S:
                     self._reported = now
-                    share = (done + self.media.share_read) / total
+                    share = (self._done + self.media.share_read) / self.total
                     self._report(Advance(self._file, self._audio_s, share))
                 yield chunk
 
@@ -139,9 +147,12 @@ def _each_programme(passes: _Passes) -> list[IndexedChannel]:
     programmes = passes.mixer.programmes()
     if len(programmes) == 1:
         return [passes.diarize(0, ())]
+    passes.total = len(programmes)
     heard = []
-    for done, channels in enumerate(programmes):
-        found = passes.diarize(channels[0] if done else 0, channels, done, len(programmes))
+    covered: tuple[int, ...] = ()
+    for channels in programmes:
+        found = passes.diarize(channels[0] if covered else 0, channels, covered)
+        covered += channels
         others = sorted(n for other in programmes if other is not channels for n in other)
         own = found.mixing or f"{listed(channels)} used"
         heard.append(replace(found, mixing=f"{own}; another programme on {listed(others)}"))
@@ -151,9 +162,9 @@ def _each_programme(passes: _Passes) -> list[IndexedChannel]:
 def _each_channel(passes: _Passes) -> list[IndexedChannel]:
     """Only the first pass tells how many channels there are: more can appear midway."""
     heard = [passes.diarize(1, (1,))]
-    total = passes.media.channels
-    heard += [passes.diarize(done + 1, (done + 1,), done, total) for done in range(1, total)]
-    return heard if total > 1 else [replace(heard[0], channel=0)]
+    passes.total = passes.media.channels
+    heard += [passes.diarize(number, (number,)) for number in range(2, passes.total + 1)]
+    return heard if passes.total > 1 else [replace(heard[0], channel=0)]
 
 
 def _diarize_file(pipeline: Pipeline, task: Task, report: Callable[[Advance], object]) -> Outcome:

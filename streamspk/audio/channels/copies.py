@@ -1,10 +1,12 @@
 """Finds the channels that are in phase. This is the quick test, which settles ordinary stereo."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from streamspk.arrays import Floats
+from streamspk.audio.decoding import Block
 from streamspk.units import RATE
 
 _MIN_CORRELATION = 0.8  # an average then keeps nine tenths of the power
@@ -52,3 +54,12 @@ def sources_of(window: Floats, rate: int) -> list[Source]:
         weights[rows] = np.sign(totals[rows[0], rows]) * levels.max() / levels.sum()
         sources.append(Source(rows, weights))
     return sources
+
+
+def without_copies(block: Block, numbers: Sequence[int]) -> Block:
+    """A block with silence on the channels that are in phase with one of these, counted from 1."""
+    samples = block.samples.copy()
+    for source in sources_of(*block):
+        if any(row + 1 in numbers for row in source.rows):
+            samples[source.rows] = 0
+    return Block(samples, block.rate)

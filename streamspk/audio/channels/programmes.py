@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 _MIN_OVERLAP_S = 5.0
 _MIN_OVERLAP_SHARE = 0.3  # of the speech of the channel that has less
 _MIN_CHANCE_SHARE = 0.7  # of the overlap that unrelated speech would have
-_MAX_SHARED_S = 120.0  # more time as copies does not outweigh a long stretch of other speech
+_MAX_SHARED_S = 20.0  # more time as copies does not outweigh a long stretch of other speech
 _MIN_MAIN_SHARE = 0.25  # of the most speech that any programme has
 _MIN_HEARD_S = 0.5
+_MIN_HEARD_SHARE = 0.05
 
 
 class Account:
@@ -27,6 +28,7 @@ class Account:
         self._alone = np.zeros(0)  # as the only sound, to which nobody listened
         self._shared = np.zeros((0, 0))  # two channels had the same sound
         self._overlap = np.zeros((0, 0))  # both had speech, and not the same
+        self._together = np.zeros((0, 0))  # both had speech
         self._talk = 0.0  # any channel had speech
 
     def widen(self, channels: int) -> None:
@@ -55,6 +57,7 @@ class Account:
         self._speech += of_channels @ both.diagonal()
         self._shared += of_channels @ (both * is_same) @ of_channels.T
         self._overlap += of_channels @ (both * ~is_same) @ of_channels.T
+        self._together += of_channels @ both @ of_channels.T
         self._talk += cell_s * speech.any(0).sum()
 
     def add_heard(self, members: NDArray[np.bool_], seconds: NDArray[np.float64]) -> None:
@@ -65,11 +68,9 @@ class Account:
         """For each pair of channels, whether they hold separate programmes."""
         lesser = np.minimum.outer(self._speech, self._speech)
         by_chance = np.outer(self._speech, self._speech) / max(self._talk, 1e-9)
-        needed = np.maximum(
-            _MIN_OVERLAP_SHARE * (lesser + np.minimum(self._shared, _MAX_SHARED_S)),
-            _MIN_CHANCE_SHARE * by_chance,
-        )
-        return np.asarray(self._overlap >= np.maximum(needed, _MIN_OVERLAP_S))
+        needed = _MIN_OVERLAP_SHARE * (lesser + np.minimum(self._shared, _MAX_SHARED_S))
+        is_much = self._overlap >= np.maximum(needed, _MIN_OVERLAP_S)
+        return np.asarray(is_much & (self._together >= _MIN_CHANCE_SHARE * by_chance))
 
     def programmes(self) -> list[list[int]]:
         """The rows of each programme, the main one first: the first that has much speech."""
@@ -92,7 +93,8 @@ class Account:
     def describe(self, numbers: Sequence[int]) -> str:
         """What became of each channel, in words. `numbers` are the rows' channel numbers."""
         is_mute = (self._listened > self._alone) & (self._speech < _MIN_HEARD_S)
-        is_used = (self._heard >= _MIN_HEARD_S) | ((self._alone > 0) & ~is_mute)
+        is_used = self._heard >= np.maximum(_MIN_HEARD_S, _MIN_HEARD_SHARE * self._speech)
+        is_used |= (self._alone > 0) & ~is_mute
         is_copy = ~is_used & (self._shared[:, is_used] >= _MIN_HEARD_S).any(1)
         used, copies, rest = (
             [numbers[row] for row in np.flatnonzero(chosen).tolist()]

@@ -33,7 +33,7 @@ def switch(
 ) -> NDArray[np.bool_]:
     """(cells, sources): which are heard in the window's last cells. `heard` were until then."""
     speech = _widened(own_speech(hearing))[:, -cells:] & allowed[:, None]
-    clarity = maximum_filter1d(hearing.clarity, 3, axis=1)[:, -cells:]
+    clarity = maximum_filter1d(hearing.clarity, 2 * _MARGIN_CELLS + 1, axis=1)[:, -cells:]
     with_speech = np.flatnonzero(speech.any(0))
     choices = np.tile(heard & allowed, (cells, 1))
     for cell in with_speech:
