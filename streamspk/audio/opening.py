@@ -23,6 +23,7 @@ from streamspk.audio.input.parts import HEAD_BYTES, Part
 from streamspk.audio.input.playlists import Hls, open_web
 from streamspk.audio.input.raw import RawFormat, raw_by_suffix
 from streamspk.audio.input.tapes import FileTape, Tape, pipe_tape
+from streamspk.audio.input.web import WebTape
 from streamspk.audio.lengths import WaveLength, check_wave, next_wave
 from streamspk.errors import StreamspkError
 
@@ -89,7 +90,9 @@ class Reader:
             try:
                 self._adopt(open_part(opened, self._demuxer_options(), self._raw))
             except StreamspkError as error:
-                part.skip()
+                # A station is asked again instead: nothing could stop this wait for its sound.
+                if self._container or not isinstance(tape, WebTape) or tape.size:
+                    part.skip()
                 is_large = part.position - start > _MAX_EMPTY_PART_BYTES
                 if is_large and not isinstance(error, NoAudioError):
                     self._damage.note(f"a part cannot be read, from byte {start}")

@@ -30,7 +30,11 @@ class Recorder:
         with theirs:
             command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]
             self._process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, pass_fds=[theirs.fileno()], start_new_session=True
+                command,
+                stdin=subprocess.PIPE,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # out of Ctrl-C's reach
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
             )
         try:
             self._pipe.send((device, channel, piece_s))

@@ -1,6 +1,8 @@
 """Writes test audio in any container that FFmpeg can."""
 
 import struct
+from collections.abc import Callable
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -27,11 +29,37 @@ def encode(path, samples, codec, rate=RATE, gains=(1,), picture=None, options=No
             track.bit_rate = 64_000 * len(gains)
         if video:
             frames = 1 if picture == "cover" else int(len(samples) / RATE * FRAMES_PER_S)
-            mux_picture(out, video, frames)
+            out.mux(picture_packets(video, frames))
         step = rate // FRAMES_PER_S
         for start in range(0, channels.shape[1], step):
             out.mux(track.encode(audio_frame(channels[:, start : start + step], rate, start)))
         out.mux(track.encode(None))
+    return path
+
+
+class Take(NamedTuple):
+    """A mono track for `encode_tracks`. `keep` says of a packet's time whether it is written."""
+
+    samples: np.ndarray
+    codec: str = "aac"
+    rate: int = RATE
+    start_s: float = 0
+    keep: Callable[[float], bool] = lambda _: True
+
+
+def encode_tracks(path, *takes, picture_s=0, **options):
+    """Writes a file with a track for each take, and with a picture of that length."""
+    with av.open(f"file:{path}", "w", options=options) as out:
+        video = add_picture(out) if picture_s else None
+        tracks = [out.add_stream(take.codec, rate=take.rate, layout="mono") for take in takes]
+        packets = picture_packets(video, picture_s * FRAMES_PER_S) if video else []
+        for track, take in zip(tracks, takes, strict=True):
+            track.bit_rate = 64_000
+            samples = soxr.resample(take.samples, RATE, take.rate)[None]
+            frame = audio_frame(samples, take.rate, round(take.start_s * take.rate))
+            coded = (*track.encode(frame), *track.encode(None))
+            packets += [packet for packet in coded if take.keep(packet.pts * packet.time_base)]
+        out.mux(sorted(packets, key=lambda packet: packet.dts * packet.time_base))
     return path
 
 
@@ -54,19 +82,23 @@ def add_picture(out, kind="video"):
     return cover
 
 
-def mux_picture(out, video, frames):
-    """Writes black frames to a track from `add_picture`."""
+def picture_packets(video, frames):
+    """Black frames for a track from `add_picture`."""
+    packets = []
     for number in range(frames):
         frame = av.VideoFrame.from_ndarray(np.zeros((32, 32, 3), np.uint8), format="rgb24")
         frame.pts = number
-        out.mux(video.encode(frame))
-    out.mux(video.encode(None))
+        packets += video.encode(frame)
+    return packets + video.encode(None)
 
 
-def broadcast_wav(path, samples, date, time):
-    """Writes a WAV file with the `bext` chunk of EBU Tech 3285. Returns `path`."""
+def broadcast_wav(path, samples, date, time, reference=0, tail=b""):
+    """Writes a WAV file with the `bext` chunk of EBU Tech 3285, and more chunks in `tail`."""
     soundfile.write(path, samples, RATE, "PCM_16")
-    bext = (bytes(320) + date.encode() + time.encode()).ljust(602, b"\0")
+    bext = (bytes(320) + date.encode() + time.encode() + struct.pack("<Q", reference)).ljust(
+        602, b"\0"
+    )
     body = b"WAVE" + struct.pack("<4sI", b"bext", len(bext)) + bext + path.read_bytes()[12:]
+    body += tail
     path.write_bytes(struct.pack("<4sI", b"RIFF", len(body)) + body)
     return path

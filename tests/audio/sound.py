@@ -1,9 +1,23 @@
-"""Compares audio that has been through a lossy codec with its original."""
+"""Reads test audio, and compares what has been through a lossy codec with its original."""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.signal import correlate
 
+from streamspk.audio.media import Media
 from streamspk.units import RATE
+
+
+class Reading(NamedTuple):
+    samples: np.ndarray
+    damage: str | None
+
+
+def read(path, **options):
+    with Media(path) as media:
+        samples = np.concatenate([np.zeros(0, np.float32), *media.chunks(**options)])
+        return Reading(samples, media.damage)
 
 
 def assert_same_sound(got, wanted, slack_s=0.15):

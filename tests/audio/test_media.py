@@ -6,7 +6,6 @@ import subprocess
 import sys
 import time
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 import av
 import numpy as np
@@ -23,21 +22,10 @@ from streamspk.audio.media import Media, read_audio, read_chunks
 from streamspk.audio.resampling import Resampler
 from streamspk.errors import StreamspkError
 from streamspk.units import RATE
-from tests.audio.encode import add_picture, audio_frame, broadcast_wav, encode, mux_picture
-from tests.audio.sound import assert_same_sound
+from tests.audio.encode import add_picture, audio_frame, broadcast_wav, encode, picture_packets
+from tests.audio.sound import assert_same_sound, read
 
 TS_PACKET_BYTES = 188
-
-
-class Reading(NamedTuple):
-    samples: np.ndarray
-    damage: str | None
-
-
-def read(path, **options):
-    with Media(path) as media:
-        samples = np.concatenate([np.zeros(0, np.float32), *media.chunks(**options)])
-        return Reading(samples, media.damage)
 
 
 @pytest.mark.parametrize("kind", ["WAV", "WAVEX", "RF64", "W64"])
@@ -98,7 +86,7 @@ def test_mono_tracks_of_a_broadcast_file_are_its_channels(tmp_path, speech):
     with av.open(tmp_path / "a.mxf", "w") as out:
         video = add_picture(out)
         tracks = [out.add_stream("pcm_s24le", rate=48_000, layout="mono") for _ in range(2)]
-        mux_picture(out, video, 200)
+        out.mux(picture_packets(video, 200))
         for start in range(0, len(wide), 1920):
             piece = wide[None, start : start + 1920]
             for gain, track in enumerate(tracks):  # the first track is silent
@@ -285,6 +273,25 @@ def test_a_broadcast_wav_tells_when_it_was_on_air(tmp_path, speech):
         assert_same_sound(np.concatenate(list(media.chunks())), speech)
     with Media(broadcast_wav(tmp_path / "a.wav", speech, "0000-00-00", "00:00:00")) as media:
         assert media.aired is None
+
+
+@pytest.mark.parametrize(
+    ("time_", "reference_s", "wanted"),
+    [
+        ("18:30:05", 0, "2024-03-01T18:30:05"),
+        ("19:40:00", 66_605.5, "2024-03-01T18:30:05.5"),
+        ("        ", 66_605.5, "2024-03-01T18:30:05.5"),
+        ("00:00:00", 86_390, "2024-03-01T23:59:50"),
+        ("00:20:00", 86_390, "2024-02-29T23:59:50"),
+        ("18:30:05", 10**12, "2024-03-01T18:30:05"),
+    ],
+)
+def test_the_bext_chunk_alone_gives_the_air_time(tmp_path, speech, time_, reference_s, wanted):
+    tag = b"LIST\x18\0\0\0INFOICRD\x0c\0\0\0" + b"1999-12-31\0\0"
+    reference = round(reference_s * RATE)
+    path = broadcast_wav(tmp_path / "a.wav", speech[:RATE], "2024-03-01", time_, reference, tag)
+    with Media(path) as media:
+        assert media.aired == datetime.fromisoformat(wanted).timestamp()
 
 
 def transport_packets(path, samples, pid):

@@ -17,8 +17,9 @@ SECOND = np.zeros(RATE, np.float32)
 
 @pytest.fixture
 def clock(monkeypatch):
-    clock = SimpleNamespace(now=1000.0)
-    clock.time = clock.monotonic = lambda: clock.now
+    clock = SimpleNamespace(now=1000.0, step=0.0)
+    clock.monotonic = lambda: clock.now
+    clock.time = lambda: clock.now + clock.step
     monkeypatch.setattr("streamspk.service.client.backlog.time", clock)
     return clock
 
@@ -77,6 +78,28 @@ def test_audio_that_a_source_drops_in_silence_is_noticed_by_the_clock(clock):
     play(backlog, clock, 60)
     assert holes(backlog) == [(41, 61, "fell_behind")]
     assert backlog.on_air == pytest.approx(1000, abs=0.1)
+
+
+@pytest.mark.parametrize("step_s", [3600, -3600])
+def test_a_step_of_the_system_clock_moves_the_air_time_and_makes_no_hole(clock, step_s):
+    backlog = Backlog(limit_s=300, live=True)
+    play(backlog, clock, 10)
+    clock.step = step_s
+    play(backlog, clock, 60)
+    backlog.interrupt("source_lost")
+    clock.now += 5
+    play(backlog, clock, 1)
+    assert holes(backlog) == [(70, 75, "source_lost")]
+    assert backlog.on_air == pytest.approx(1000 + step_s, abs=0.1)
+
+
+def test_a_live_pipe_that_falls_silent_is_logged_once(clock, caplog):
+    backlog = Backlog(limit_s=300, live=True)
+    play(backlog, clock, 1)
+    for _ in range(5):
+        clock.now += 20
+        assert backlog.take(RATE, 0) is None
+    assert caplog.text.count("has given no audio") == 1
 
 
 def test_an_overflow_is_a_hole_as_long_as_the_stall(clock, monkeypatch):

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
@@ -13,7 +14,11 @@ import pytest
 import soxr
 
 from streamspk import bundled
+from streamspk.audio.devices import Device
 from streamspk.audio.media import read_audio
+from streamspk.service.client.backlog import Backlog
+from streamspk.service.client.following import follow_device
+from streamspk.service.protocol.hole import Hole
 from streamspk.service.subscriber import status
 from streamspk.units import RATE
 from tools.bench.crash import check_turns
@@ -108,9 +113,38 @@ def sound_server(folder):
     ) as server:
         try:
             wait_until((folder / "server").exists)
-            yield
+            yield server
         finally:
+            server.send_signal(signal.SIGCONT)
             server.terminate()
+
+
+@pytest.mark.skipif(not shutil.which("pulseaudio"), reason="PulseAudio is not installed")
+def test_a_device_that_hangs_is_given_up_and_opened_again(tmp_path, monkeypatch, caplog):
+    """A sound server that is suspended leaves PortAudio's read waiting, with no error."""
+    for name, value in alsa(tmp_path, "pcm.mixer { type pulse device null.monitor }").items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr("streamspk.audio.recorder.DEADLINE_S", 3)
+    backlog = Backlog(limit_s=300, live=True)
+    position = 0
+
+    def is_next_a_hole():
+        nonlocal position
+        item = backlog.take(position, 0.1)
+        position += len(item) if isinstance(item, np.ndarray) else 0
+        return isinstance(item, Hole) and item.reason == "source_lost"
+
+    with sound_server(tmp_path) as server, ThreadPoolExecutor() as pool:
+        follower = pool.submit(follow_device, backlog, Device(0, "mixer", 2, 44_100, False), None)
+        try:
+            wait_until(lambda: follower.done() or backlog.take(0, 0.1) is not None)
+            server.send_signal(signal.SIGSTOP)
+            wait_until(lambda: follower.done() or "has given no audio" in caplog.text)
+            server.send_signal(signal.SIGCONT)
+            wait_until(lambda: follower.done() or is_next_a_hole())
+            assert not follower.done()
+        finally:
+            backlog.stop()
 
 
 @pytest.mark.skipif(not shutil.which("pulseaudio"), reason="PulseAudio is not installed")

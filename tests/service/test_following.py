@@ -3,7 +3,7 @@
 import io
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import av
@@ -15,10 +15,15 @@ from streamspk.units import RATE
 from tools.bench.crash import check_turns, content
 from tools.bench.rig import wait_until
 
+STATION = {"Content-Type": "audio/mpeg", "icy-name": "Radio"}
+
 
 @contextmanager
 def server(answer):
-    """A local web server. `answer(path)` gives the status, the headers and the body."""
+    """A local web server. `answer(path)` gives the status, the headers and the body.
+
+    The body is bytes, or an iterator of them.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -27,7 +32,9 @@ def server(answer):
             for name, value in headers.items():
                 self.send_header(name, str(value))
             self.end_headers()
-            self.wfile.write(body)
+            with suppress(ConnectionError):
+                for piece in [body] if isinstance(body, bytes) else body:
+                    self.wfile.write(piece)
 
         def log_message(self, *_):
             pass
@@ -49,24 +56,34 @@ def encode(target, samples, kind, codec, **options):
         out.mux([*track.encode(frame), *track.encode(None)])
 
 
-def test_icecast_is_followed_through_a_broken_connection(rig, conversation):
-    mp3 = io.BytesIO()
+def mp3(samples):
+    """Bare frames, as a station sends them."""
+    encode(coded := io.BytesIO(), samples, "mp3", "libmp3lame", write_xing="0", id3v2_version="0")
+    return coded.getvalue()
+
+
+def follow(rig, stream, url, until_s):
+    """Sends a URL until an event comes after that time. Gives the events."""
     stop = threading.Event()
-    encode(mp3, conversation[: 18 * RATE], "mp3", "libmp3lame", write_xing="0", id3v2_version="0")
-    on_air = (200, {"Content-Type": "audio/mpeg", "icy-name": "Radio"}, mp3.getvalue())
-    answers = iter([on_air, (503, {}, b""), on_air])
-    with server(lambda _: next(answers, (404, {}, b""))) as host, ThreadPoolExecutor() as pool:
-        sender = pool.submit(
-            send, rig.address, "icecast", f"http://user:secret@{host}/live?key=secret", stop=stop
-        )
+    with ThreadPoolExecutor() as pool:
+        sender = pool.submit(send, rig.address, stream, url, stop=stop)
         try:
-            wait_until(
-                lambda: sender.done() or any(event.at > 30 for event in rig.events("icecast"))
-            )
+            wait_until(lambda: sender.done() or any(e.at > until_s for e in rig.events(stream)))
         finally:
             stop.set()
         sender.result()
-    run = rig.events("icecast")
+    return rig.events(stream)
+
+
+def speakers(run):
+    return {event.speaker for event in run if event.type == "turn"} - {None}
+
+
+def test_icecast_is_followed_through_a_broken_connection(rig, conversation):
+    on_air = (200, STATION, mp3(conversation[: 18 * RATE]))
+    answers = iter([on_air, (503, {}, b""), on_air])
+    with server(lambda _: next(answers, (404, {}, b""))) as host:
+        run = follow(rig, "icecast", f"http://user:secret@{host}/live?key=secret", until_s=30)
     check_turns(run)
     assert run[0].source == f"http://{host}/live"
     (gap,) = [event for event in run if event.type == "gap"]
@@ -126,3 +143,53 @@ def test_a_url_of_a_file_is_sent_once(rig, cli):
     send(rig.address, "by-file", bundled.ADA)
     assert content(rig.events("by-url"))[1:] == content(rig.events("by-file"))[1:]
     assert "404" in missing.stderr
+
+
+def test_a_station_that_changes_from_mp3_to_aac_is_still_heard(rig, voices):
+    encode(aac := io.BytesIO(), voices["Ben"][: 12 * RATE], "adts", "aac")
+    answers = iter([(200, STATION, mp3(voices["Ada"][: 8 * RATE]) + aac.getvalue())])
+    with server(lambda _: next(answers, (404, {}, b""))) as host:
+        run = follow(rig, "recoded", f"http://{host}/live", until_s=10)
+    assert speakers(run) == {"Ada", "Ben"}
+    assert "gap" not in {event.type for event in run}
+
+
+@pytest.mark.parametrize("filler", [b"", bytes(2_000)], ids=["nothing", "no audio"])
+def test_a_station_that_stays_connected_but_gives_no_audio_is_left(
+    rig, voices, monkeypatch, caplog, filler
+):
+    monkeypatch.setattr("streamspk.service.client.deadline.DEADLINE_S", 1)
+    is_over = threading.Event()
+
+    def stalling():
+        yield mp3(voices["Ada"][: 12 * RATE])
+        while not is_over.wait(0.05):
+            yield filler
+
+    answers = iter([(200, STATION, stalling()), (200, STATION, mp3(voices["Ben"][: 12 * RATE]))])
+    with server(lambda _: next(answers, (404, {}, b""))) as host:
+        try:
+            run = follow(rig, f"deaf-{len(filler)}", f"http://{host}/live", until_s=14)
+        finally:
+            is_over.set()
+    assert "no audio for 1 s; trying again" in caplog.text
+    assert [event.reason for event in run if event.type == "gap"] == ["source_lost"]
+    assert "Ada" in speakers(run)
+
+
+@pytest.mark.parametrize("first_share", [1, 0.5], ids=["whole", "broken off"])
+def test_a_file_that_states_no_length_is_heard_once(rig, voices, first_share):
+    file = mp3(voices["Ada"][: 10 * RATE])
+    bodies = [file[: round(first_share * len(file))]]
+    with server(lambda _: (200, {}, bodies.pop() if bodies else file)) as host:
+        closed = send(rig.address, f"no-length-{first_share}", f"http://{host}/a.mp3")
+    gaps = [e.end - e.start for e in rig.events(closed.stream) if e.type == "gap"]
+    assert closed.reason == "finished"
+    assert closed.samples / RATE - sum(gaps) == pytest.approx(10, abs=0.4)
+
+
+def test_a_stream_without_a_stations_headers_is_followed_while_its_audio_is_new(rig, voices):
+    answers = iter((200, {}, mp3(voices[name][: 10 * RATE])) for name in ("Ada", "Ben", "Ben"))
+    with server(lambda _: next(answers)) as host:
+        send(rig.address, "plain", f"http://{host}/live")
+    assert speakers(rig.events("plain")) == {"Ada", "Ben"}

@@ -1,7 +1,7 @@
 """The work on one file. It touches no state, so it can run in any process on any machine."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -144,7 +144,8 @@ class _Passes:
 def _each_programme(passes: _Passes) -> list[IndexedChannel]:
     if mix := passes.diarize_if_one_programme():
         return [mix]
-    programmes = passes.mixer.programmes()
+    survey = passes.mixer
+    programmes = survey.programmes()
     if len(programmes) == 1:
         return [passes.diarize(0, ())]
     passes.total = len(programmes)
@@ -153,7 +154,7 @@ def _each_programme(passes: _Passes) -> list[IndexedChannel]:
     for channels in programmes:
         found = passes.diarize(channels[0] if covered else 0, channels, covered)
         covered += channels
-        others = sorted(n for other in programmes if other is not channels for n in other)
+        others = survey.others(channels)
         own = found.mixing or f"{listed(channels)} used"
         heard.append(replace(found, mixing=f"{own}; another programme on {listed(others)}"))
     return heard

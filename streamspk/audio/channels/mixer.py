@@ -33,6 +33,7 @@ class Mixer:
 
     def __init__(self, selection: Selection, name: str) -> None:
         self._selection = (selection,) if isinstance(selection, int) else selection
+        self._is_users_choice = isinstance(selection, int)
         self._name = name
         self._account = Account()
         self._rate = 0
@@ -48,6 +49,11 @@ class Mixer:
     def programmes(self) -> list[tuple[int, ...]]:
         """The channels of each programme so far, the main one first."""
         return [tuple(self._numbers[row] for row in rows) for rows in self._account.programmes()]
+
+    def others(self, channels: Sequence[int]) -> list[int]:
+        """The channels with speech, apart from these."""
+        rows = (row for row, number in enumerate(self._numbers) if number not in channels)
+        return [self._numbers[row] for row in self._account.with_speech(rows)]
 
     def describe(self) -> str | None:
         """What was done with the channels, in words. None if there was only one."""
@@ -72,8 +78,11 @@ class Mixer:
         """Yields the mix of what can be mixed by now, with its rate."""
         samples = block.samples
         if self._selection:
-            # A channel may be yet to appear. Until then, its source's last stands in for it.
             samples = samples[[min(number, len(samples)) - 1 for number in self._selection]]
+            # A channel that is yet to appear is silent. One that a user chose must not go deaf, if
+            # a feed comes back with fewer: the last stands in for it.
+            if not self._is_users_choice:
+                samples[np.greater(self._selection, len(block.samples))] = 0
         if len(samples) == 1:
             yield np.ascontiguousarray(samples[0]), block.rate
             return
@@ -146,7 +155,7 @@ class Mixer:
             return np.ones(len(sources), np.bool_)
         if self._main_row is None:
             self._main_row = programmes[0][0]
-            others = sorted(row + 1 for rows in programmes[1:] for row in rows)
+            others = self.others([row + 1 for row in programmes[0]])
             log.warning(
                 "%s: left out %s, with another programme; `--channel N` takes one channel",
                 self._name,

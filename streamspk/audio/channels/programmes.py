@@ -4,7 +4,7 @@ The sides of a conversation take turns. Separate programmes talk over each other
 chance would have it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -89,6 +89,9 @@ class Account:
         speech = [self._speech[group].max() for group in groups]
         main = next(n for n, s in enumerate(speech) if s >= _MIN_MAIN_SHARE * max(speech))
         return [sorted(group) for group in (groups.pop(main), *groups)]
+
+    def with_speech(self, rows: Iterable[int]) -> list[int]:
+        return sorted(row for row in rows if self._speech[row] >= _MIN_HEARD_S)
 
     def describe(self, numbers: Sequence[int]) -> str:
         """What became of each channel, in words. `numbers` are the rows' channel numbers."""

@@ -62,7 +62,7 @@ class Hls:
             body = _decrypted(body, options["key"], options["iv"])
         elif body.startswith(b"#EXTM3U"):
             return _with_whole_addresses(body.decode(errors="replace"), tape.url)
-        return bytes(start) + body if start else body
+        return body
 
 
 def _with_whole_addresses(playlist: str, url: str) -> bytes:

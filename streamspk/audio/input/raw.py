@@ -27,7 +27,7 @@ _LINEAR_RATES |= {96: 96_000, 192: 192_000}
 RAW_FORMATS = {
     **dict.fromkeys(("ulaw", "mulaw", "ul", "ulw", "mu", "pcmu", "g711u"), _pcm("mulaw", 8_000)),
     **dict.fromkeys(("alaw", "al", "alw", "pcma", "g711a"), _pcm("alaw", 8_000)),
-    **dict.fromkeys(("sln", "slin", "sln8", "r8"), _pcm("s16le", 8_000)),
+    **dict.fromkeys(("sln", "slin", "sln8", "r8", "l16"), _pcm("s16le", 8_000)),
     **{
         f"{prefix}{khz}": _pcm("s16le", rate)
         for prefix in ("sln", "slin")
@@ -45,7 +45,7 @@ RAW_FORMATS = {
 _PCM_CODINGS = "u8 s8 s16le s16be s24le s24be s32le s32be f32le f32be f64le mulaw alaw"
 _PCM_SPELLING = re.compile(r"(?P<coding>\w+),(?P<rate>\d{4,6})(,(?P<channels>[1-9]\d?))?", re.ASCII)
 _HEADERS = (b"RIFF", b"RF64", b".snd", b"FORM", b"OggS", b"fLaC", b"ID3", b"#!AMR", b"NIST_1A")
-_TEXT = re.compile(rb"(\xef\xbb\xbf)?(?=.* [a-z]{2})(?=.*\n)[\t\n\r -~]+", re.DOTALL)
+_TEXT = re.compile(rb"(\xef\xbb\xbf)?(?=.*[a-z]{3})(?=.*\n)[\t\n\r -~]+", re.DOTALL)
 
 
 def parse_raw(text: str) -> RawFormat:

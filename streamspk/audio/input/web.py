@@ -18,6 +18,7 @@ from streamspk.errors import StreamspkError
 
 TIMEOUT_S = 15.0
 _MAX_SKIPPED_BYTES = 1 << 18  # to get further ahead, a new request is quicker
+_MIN_FALSE_LENGTH = 10**9  # some stations state a huge length, for old players
 _STATION_HEADER = re.compile(r"(icy|ice|x-audiocast)-", re.IGNORECASE)
 
 
@@ -114,7 +115,8 @@ class WebTape(StreamTape):
         self._get = partial(session.get, self.url)
         super().__init__(urlsplit(self.url).path, self._next_bytes, lambda: self._response.close())
         headers = self._response.headers
-        self.is_station = any(map(_STATION_HEADER.match, headers))
+        is_endless = self._response.length is None or self._response.length >= _MIN_FALSE_LENGTH
+        self.is_station = is_endless and any(map(_STATION_HEADER.match, headers))
         self._has_ranges = False
         if self._response.status == 206:
             self._kept_from = start
