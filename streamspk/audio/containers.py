@@ -21,6 +21,7 @@ _SELF_CONTAINED_FORMATS = (
     "eac3,dts,dtshd,truehd,mlp,ogg,amr,gsm,qcp,dss,oma,mpc,mpc8,xwma,mov,matroska,asf,avi,flv,"
     "live_flv,mxf,gxf,lxf,dv,mpeg,mpegts,rm,nut,nsv,wtv,ilbc"
 )
+_READ_BYTES = 1 << 18  # of a part at a time, if so many have come
 WEB_SCHEMES = ("http", "https")
 _PROTOCOLS_BY_SCHEME = {"rtmp": "rtmp,tcp", "rtsp": "rtsp,rtp,tcp,udp", "udp": "udp"}
 _URL_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
@@ -58,7 +59,7 @@ def open_part(
     # With `file:`, FFmpeg does not take `a:b.wav` for the protocol `a`.
     address = f"file:{part}" if isinstance(part, Path) else part
     if raw is None:
-        return _open(address, options | limits)
+        return _open(address, options | limits, buffer_size=_READ_BYTES)
     # There is nothing to probe, and a live pipe must not wait for it.
     options = raw.options | {"max_probe_packets": "1", "analyzeduration": "1"}
     return _open(address, options, format=raw.demuxer)

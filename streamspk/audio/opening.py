@@ -29,7 +29,9 @@ from streamspk.errors import StreamspkError
 
 _PLAUSIBLE_RATES = range(1_000, 3_000_000)
 _BARE_FORMATS = ("mp3", "aac", "loas", "ac3", "eac3", "dts", "flac")  # frames, and nothing around
-_SNIFFED_BYTES = 1 << 15
+_SNIFFED_BYTES = 12_000  # several frames at any bit rate
+_TAG_BYTES = 2_000  # between two joined files
+_MAX_FRAME_BYTES = 1 << 16
 _FILE_HEADER = re.compile(rb"ID3[\2-\4]\0[\0-\xf0][\0-\x7f]{4}|fLaC[\0\x80]\0\0\x22")
 _MAX_EMPTY_PART_BYTES = 20_000  # a larger part that cannot be opened held audio
 
@@ -190,9 +192,9 @@ class Reader:
         position = self._part.start + bad
         if position < self._sniffed_until:
             return False
-        self._sniffed_until = position + _SNIFFED_BYTES // 8
-        since = position - min(bad - (good or bad), _SNIFFED_BYTES)  # a parser may skip a header
-        if header := _FILE_HEADER.search(tape.peek(since, position - since + _SNIFFED_BYTES)):
+        self._sniffed_until = position + _TAG_BYTES
+        since = position - min(bad - (good or bad), _MAX_FRAME_BYTES)  # a parser may skip a header
+        if header := _FILE_HEADER.search(tape.peek(since, position - since + _TAG_BYTES)):
             self._part.end = since + header.start()
         elif _format_of(tape.peek(position, _SNIFFED_BYTES)) not in (None, name):
             self._part.end = position

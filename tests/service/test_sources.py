@@ -1,7 +1,6 @@
 """`send` of pipes and files with several channels, and to a host with no IPv4 address."""
 
 import signal
-import socket
 import subprocess
 
 import numpy as np
@@ -55,12 +54,12 @@ def test_a_file_of_two_programmes_sends_the_first_and_says_so(rig, voices, tmp_p
 
 
 def ipv6_only_name():
-    """A name in this machine's own hosts file that stands for ::1 alone."""
+    """A name in the hosts file for ::1 alone. If it has none, the address, spelled as names are."""
     with open("/etc/hosts", encoding="utf-8") as hosts:  # noqa: PTH123
         entries = [line.partition("#")[0].split() for line in hosts]
     others = {name for entry in entries if entry[:1] != ["::1"] for name in entry}
     names = [name for entry in entries if entry[:1] == ["::1"] for name in entry[1:]]
-    return next((name for name in names if name not in others), None)
+    return next((name for name in names if name not in others), "::1")
 
 
 def test_a_host_name_with_only_an_ipv6_address_is_reached():
@@ -70,9 +69,8 @@ def test_a_host_name_with_only_an_ipv6_address_is_reached():
         listener.ipv6 = True
         try:
             port = listener.bind_to_random_port("tcp://[::1]", max_tries=3)
-            socket.getaddrinfo(name or "", port, socket.AF_INET6)
-        except (zmq.ZMQBaseError, OSError):
-            pytest.skip("there is no IPv6 loopback with a name of its own")
+        except zmq.ZMQBaseError:
+            pytest.skip("there is no IPv6 loopback")
         with Link(Address(f"tcp://{name}:{port}")) as link:
             link.send(wire.Ping("a"))
             assert listener.poll(1000 * PATIENCE_S)

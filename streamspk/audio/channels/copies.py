@@ -11,7 +11,7 @@ from streamspk.units import RATE
 
 _MIN_CORRELATION = 0.8  # an average then keeps nine tenths of the power
 _SILENT_POWER = 1e-6  # of the loudest channel's
-_PROBES_PER_STRETCH = 256  # about an eighth of a second
+_PROBES_PER_STRETCH = 128  # about an eighth of a second
 
 
 class Source(NamedTuple):
@@ -28,16 +28,16 @@ def sources_of(window: Floats, rate: int) -> list[Source]:
     delay would cancel. It is taken over short stretches, so that voices may be panned apart.
     """
     step = max(round(rate / RATE), 1)
-    stride = 7 if step == 1 else 23  # primes, which keep in step with no test tone
-    slopes = window[:, step::stride] - window[:, :-step:stride]
+    stride = 17 if step == 1 else 47  # primes, which keep in step with no test tone
+    slopes = np.subtract(window[:, step::stride], window[:, :-step:stride], order="C")
     length = min(_PROBES_PER_STRETCH, slopes.shape[1])
     if not length:
         return []
     stretches = slopes[:, slopes.shape[1] % length :].reshape(len(window), -1, length)
-    products = np.einsum("asn,bsn->sab", stretches, stretches).astype(np.float64)
-    amplitudes = np.sqrt(np.einsum("scc->sc", products))
-    bounds = amplitudes.T @ amplitudes  # what the products would add up to, were all in phase
-    totals = products.sum(0)
+    products = np.vecdot(stretches[:, None], stretches).astype(np.float64)  # (a, b, stretch)
+    amplitudes = np.sqrt(np.einsum("ccs->cs", products))
+    bounds = amplitudes @ amplitudes.T  # what the products would add up to, were all in phase
+    totals = products.sum(2)
     powers = bounds.diagonal()
     groups: list[list[int]] = []
     for row in np.flatnonzero(powers > _SILENT_POWER * powers.max()).tolist():

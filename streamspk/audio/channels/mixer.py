@@ -121,7 +121,7 @@ class Mixer:
         if sources:
             self._account.add_plain(sources[0].rows, seconds)
             weights = sources[0].weights * self._allowed(sources)[0]
-        if np.allclose(weights, self._weights, rtol=_GAIN_TOLERANCE):
+        if (np.abs(weights - self._weights) <= _GAIN_TOLERANCE * np.abs(weights)).all():
             weights = self._weights
         return weights[None]
 
@@ -171,7 +171,7 @@ class Mixer:
         for first, last in pairwise([0, *changes.tolist(), len(weights)]):
             run = slice(len(mono) * first // len(weights), len(mono) * last // len(weights))
             np.matmul(weights[first], samples[:, run], out=mono[run])
-            if self._weights.any():
+            if self._weights.any() and (self._weights != weights[first]).any():
                 fading = samples[:, run][:, : round(_FADE_S * self._rate)]
                 ramp = np.linspace(1, 0, fading.shape[1], dtype=np.float32)
                 mono[run][: len(ramp)] += ramp * ((self._weights - weights[first]) @ fading)

@@ -74,9 +74,8 @@ class Account:
 
     def programmes(self) -> list[list[int]]:
         """The rows of each programme, the main one first: the first that has much speech."""
-        are_apart = self._are_apart()
         rows = range(len(self._speech))
-        if not are_apart.any():
+        if not self._talk or not (are_apart := self._are_apart()).any():
             return [list(rows)]
         groups: list[list[int]] = []
         # Those that decide it go first, and the others join the programme that they are most like.
