@@ -55,9 +55,12 @@ class Clock:
         else:
             drift_s = pts * self._tick_s + self.offset_s - self.end_s - self._held_s
         if self._held:
-            is_back = abs(drift_s) < _LARGE_JUMP_S and drift_s * self._jump_s < self._jump_s**2 / 2
-            if is_back or self._held_s >= _CONFIRMATION_S or abs(drift_s - self._jump_s) > 0.1:
-                return [*self._release(is_real=not is_back), *self.admit(frame)]
+            step_s = drift_s - self._jump_s
+            if abs(step_s) > 2 * _TOLERANCE_S:  # another jump, before this one is confirmed
+                is_real = step_s > -_LARGE_JUMP_S and 0 < self._jump_s < _MAX_UNCONFIRMED_S
+                return [*self._release(is_real), *self.admit(frame)]
+            if self._held_s >= _CONFIRMATION_S:
+                return [*self._release(is_real=True), *self.admit(frame)]
         elif abs(drift_s) < _LARGE_JUMP_S:
             return self._follow(frame, length_s, drift_s)
         else:

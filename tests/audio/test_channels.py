@@ -113,6 +113,12 @@ def test_two_sides_of_a_conversation_are_joined(ada, ben, bleed, block_s):
     assert (mixer.programmes(), mixer.describe()) == ([(1, 2)], "channels 1 and 2 joined")
 
 
+def test_a_listener_who_only_interjects_is_part_of_the_conversation(voices):
+    talk = voices["Ada"][: 32 * RATE]
+    yeses = np.resize(voices["Ben"][RATE:], len(talk)) * (np.arange(len(talk)) / RATE % 2 < 0.45)
+    assert mixed([talk, yeses])[1].programmes() == [(1, 2)]
+
+
 def test_separate_programmes_are_told_apart_and_a_stream_says_what_it_leaves_out(ada, ben, caplog):
     channels = [ada, late(ada, 9), ben, ben]
     got, mixer = mixed(channels)

@@ -168,11 +168,18 @@ def test_every_frame_is_placed_at_its_timestamp_whatever_the_gaps(gaps_s):
     assert list(placed(timestamps).values()) == pytest.approx(timestamps, abs=0.11)
 
 
-@given(st.integers(1, 100), st.integers(1, 20), st.sampled_from([-900, -3, 2, 900, 9e4]))
-def test_a_few_damaged_timestamps_move_nothing(first, count, error_s):
+@given(
+    st.integers(1, 100),
+    st.integers(1, 20),
+    st.sampled_from([-900, -3, 2, 900, 9e4]),
+    st.sampled_from([0, -700, 2_000]),
+)
+def test_a_few_damaged_timestamps_move_nothing(first, count, error_s, next_error_s):
     right = FRAME_S * np.arange(200)
     timestamps = right.copy()
     timestamps[first : first + count] += error_s
+    if abs(error_s) > 60:
+        timestamps[first + count] += next_error_s
     assert list(placed(timestamps).values()) == pytest.approx(right, abs=0.001)
 
 

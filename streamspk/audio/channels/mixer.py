@@ -142,7 +142,11 @@ class Mixer:
             heard[0] = True
         speech = own_speech(hearing)[:, -cells:]
         self._account.add_speech(
-            members, hearing.speech[:, -cells:], hearing.related, seconds / cells
+            members,
+            hearing.speech[:, -cells:],
+            hearing.sustained[:, -cells:],
+            hearing.related,
+            seconds / cells,
         )
         choices = switch(hearing, cells, self._allowed(sources), heard)
         self._account.add_heard(members, (speech & choices.T).sum(1) * seconds / cells)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 _MIN_OVERLAP_S = 5.0
 _MIN_OVERLAP_SHARE = 0.3  # of the speech of the channel that has less
-_MIN_CHANCE_SHARE = 0.7  # of the overlap that unrelated speech would have
+_MIN_CHANCE_SHARE = 0.6  # of the overlap that unrelated speech would have
 _MAX_SHARED_S = 20.0  # more time as copies does not outweigh a long stretch of other speech
 _MIN_MAIN_SHARE = 0.25  # of the most speech that any programme has
 _MIN_HEARD_S = 0.5
@@ -27,7 +27,7 @@ class Account:
         self._heard = np.zeros(0)  # of that speech, the part that went into the mix
         self._alone = np.zeros(0)  # as the only sound, to which nobody listened
         self._shared = np.zeros((0, 0))  # two channels had the same sound
-        self._overlap = np.zeros((0, 0))  # both had speech, and not the same
+        self._overlap = np.zeros((0, 0))  # both had sustained speech, and not the same
         self._together = np.zeros((0, 0))  # both had speech
         self._talk = 0.0  # any channel had speech
 
@@ -46,17 +46,19 @@ class Account:
         self,
         members: NDArray[np.bool_],
         speech: NDArray[np.bool_],
+        sustained: NDArray[np.bool_],
         related: NDArray[np.bool_],
         cell_s: float,
     ) -> None:
-        """Notes a stretch. `members` is (sources, channels), and `speech` (sources, cells)."""
+        """Notes a stretch. `members` is (sources, channels); the next two are (sources, cells)."""
         of_channels = members.T.astype(np.float64)
         both = cell_s * (speech.astype(np.float64) @ speech.T)
         is_same = related | np.eye(len(related), dtype=np.bool_)
         self._listened += members.any(0) * cell_s * speech.shape[1]
         self._speech += of_channels @ both.diagonal()
         self._shared += of_channels @ (both * is_same) @ of_channels.T
-        self._overlap += of_channels @ (both * ~is_same) @ of_channels.T
+        clash = cell_s * (sustained.astype(np.float64) @ sustained.T)
+        self._overlap += of_channels @ (clash * ~is_same) @ of_channels.T
         self._together += of_channels @ both @ of_channels.T
         self._talk += cell_s * speech.any(0).sum()
 

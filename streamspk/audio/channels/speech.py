@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.fft
 import soxr
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from streamspk.arrays import Floats
@@ -16,6 +17,7 @@ from streamspk.nets.layers import network_input
 from streamspk.nets.segmentation import SegmentationStream
 from streamspk.units import RATE
 
+_INTERJECTION_CELLS = 4
 _MAX_LAG_FRAMES = 100
 _MIN_LIKENESS = 0.25  # other speech gives about 0.05, and the same across a large room 0.45
 _MIN_CHANCE_RATIO = 2.5  # likeness * sqrt(frames) of unrelated speech stays below this
@@ -31,6 +33,12 @@ class Hearing(NamedTuple):
     clarity: Floats  # (sources, cells): decibels above that source's own floor
     related: NDArray[np.bool_]  # (sources, sources): whether they carry the same voices
     lags: NDArray[np.intp]  # (sources, sources): by how many cells the second is later
+
+    @property
+    def sustained(self) -> NDArray[np.bool_]:
+        """The speech that has gone on for longer than a listener's "yes" does."""
+        padded = np.pad(self.speech, ((0, 0), (_INTERJECTION_CELLS, 0)), "edge")
+        return np.asarray(sliding_window_view(padded, _INTERJECTION_CELLS + 1, axis=1).all(2))
 
 
 def listen(sources: Floats, rate: int) -> Hearing:
