@@ -143,6 +143,28 @@ def test_a_pipe_gives_what_a_file_does_however_it_is_cut(tmp_path, speech, chang
     assert_same_sound(read_audio(tmp_path / "pipe"), read_audio(tmp_path / "a"), slack_s=0.03)
 
 
+@pytest.mark.parametrize("codec", ["mp2", "aac"])
+def test_a_track_that_is_added_to_a_broadcast_is_read_and_the_first_goes_on(
+    tmp_path, speech, codec
+):
+    first = Take(speech, codec, 48_000)
+    both = encode_tracks(tmp_path / "a.ts", first, Take(speech[: 3 * RATE], start_s=5)).read_bytes()
+    alone = encode_tracks(tmp_path / "b.ts", first).read_bytes()
+    packets = [both[at : at + 188] for at in range(0, len(both), 188)]
+    old_table = next(alone[at : at + 188] for at in range(0, 1880, 188) if is_pmt(alone[at:]))
+    early = [old_table if is_pmt(packet) else packet for packet in packets[: len(packets) // 3]]
+    (tmp_path / "a.ts").write_bytes(b"".join(early + packets[len(early) :]))
+    got, damage = read(tmp_path / "a.ts", channels=(1,))
+    assert damage is None
+    assert_ends_in_time(got, speech)
+    added = read(tmp_path / "a.ts", channels=(2,)).samples
+    assert_same_sound(added[5 * RATE :], speech[: 3 * RATE])
+
+
+def is_pmt(packet):
+    return packet[1:3] == b"\x50\x00"  # FFmpeg's PID for it
+
+
 def placed(timestamps_s, max_gap_s=3600):
     """Where a clock puts frames with these timestamps, by their numbers."""
     clock = Clock(Timebase(0, max_gap_s), 0.001, 0)

@@ -70,13 +70,25 @@ class _TransportScanner:
         is_table &= array[tables + 1] & 0xFC == 0xB0
         for start, table in zip(starts[is_table].tolist(), tables[is_table].tolist(), strict=True):
             section = data[table : start + _TS_PACKET_BYTES]
-            length = int.from_bytes(section[1:3], "big") & 0x3FF
             programme = section[3:5] if section[0] else b""
             key = data[start + 1 : start + 3] + programme + section[6:7]
-            content = section[8 : length - 1]  # without the version and the checksum
+            content = _entries(section)
             if self._tables.setdefault(key, content) != content:
                 return position + int(start)
         return None
+
+
+def _entries(section: bytes) -> bytes:
+    """A table's programmes, or its streams' types and PIDs. Of a long one, also its version."""
+    end = (int.from_bytes(section[1:3], "big") & 0x3FF) - 1  # before the checksum
+    if not section[0] or end > len(section):
+        return section[5 if end > len(section) else 8 : end]
+    entries = b""
+    at = 12 + (int.from_bytes(section[10:12], "big") & 0x3FF)
+    while at < end:
+        entries += section[at : at + 3]
+        at += 5 + (int.from_bytes(section[at + 3 : at + 5], "big") & 0x3FF)
+    return entries
 
 
 class Part:
@@ -106,6 +118,13 @@ class Part:
         return self._scanner is not None and self._scanner.has_losses
 
     def read(self, length: int) -> bytes:
+        try:
+            return self._read(length)
+        except KeyboardInterrupt as interrupt:  # PyAV would swallow it
+            self._tape.error = interrupt
+            return b""
+
+    def _read(self, length: int) -> bytes:
         data = self._tape.read(self.position, length) if self.end is None else b""
         if self._scanner and data:
             back = min(self.position - self.start, _TS_PACKET_BYTES - 1)
@@ -118,7 +137,7 @@ class Part:
 
     def skip(self) -> None:
         """Reads on to the part's end."""
-        while self._scanner and self.read(1 << 18):
+        while self._scanner and self._read(1 << 18):
             pass
 
     def seekable(self) -> bool:
