@@ -48,8 +48,8 @@ def test_raw_pcm_on_a_pipe_gets_a_hint(rig, process, voices):
 def test_a_file_of_two_programmes_sends_the_first_and_says_so(rig, voices, tmp_path, caplog):
     both = np.stack([voices[name][RATE : 12 * RATE] for name in ("Ada", "Ben")], axis=1)
     soundfile.write(tmp_path / "a.wav", both, RATE)
-    send(rig.address, "two", tmp_path / "a.wav")
-    assert speakers(rig, "two") - {None} == {"Ada"}
+    send(rig.address, "programmes", tmp_path / "a.wav")
+    assert speakers(rig, "programmes") - {None} == {"Ada"}
     assert "left out channel 2" in caplog.text
 
 
