@@ -191,5 +191,5 @@ def test_a_file_that_states_no_length_is_heard_once(rig, voices, first_share):
 def test_a_stream_without_a_stations_headers_is_followed_while_its_audio_is_new(rig, voices):
     answers = iter((200, {}, mp3(voices[name][: 10 * RATE])) for name in ("Ada", "Ben", "Ben"))
     with server(lambda _: next(answers)) as host:
-        send(rig.address, "plain", f"http://{host}/live")
-    assert speakers(rig.events("plain")) == {"Ada", "Ben"}
+        send(rig.address, "unlabelled", f"http://{host}/live")
+    assert speakers(rig.events("unlabelled")) == {"Ada", "Ben"}
