@@ -23,12 +23,6 @@ def aligned(matrix: Floats) -> Floats:
     return out
 
 
-def panel_columns(rows: int, inner: int, columns: int) -> int:
-    """How many columns to take at a time in a matrix product, for OpenBLAS's fast path."""
-    max_columns = UNPACKED_PRODUCTS // (rows * inner)
-    return columns if columns <= max_columns else max(max_columns // 64, 1) * 64
-
-
 class BlockProduct:
     """Multiplies rows by a small fixed matrix, `rows` at a time.
 

@@ -18,10 +18,8 @@ def to_npz(value: object, version: int) -> bytes:
     arrays: dict[str, Any] = {}
 
     def keep(array: NDArray[Any]) -> list[str]:
-        with np.errstate(over="ignore"):
-            exact = array.dtype == np.float32 and np.array_equal(array, array.astype(np.float16))
         name = f"a{len(arrays)}"
-        arrays[name] = np.ascontiguousarray(array, np.float16 if exact else None)
+        arrays[name] = np.ascontiguousarray(array, np.float16 if fits_half(array) else None)
         return [name, array.dtype.name]
 
     header = msgspec.json.encode({"version": version, "value": value}, enc_hook=keep)
@@ -31,12 +29,12 @@ def to_npz(value: object, version: int) -> bytes:
 
 
 def from_npz(content: bytes, kind: type[T], version: int) -> T:
-    """Reads what `to_npz` wrote. Raises ValueError for anything else, or for another version."""
+    """Reads what `to_npz` wrote. Raises ValueError for anything else, or for a later version."""
     try:
         arrays: Mapping[str, NDArray[Any]] = np.load(io.BytesIO(content), allow_pickle=False)
         header = msgspec.json.decode(arrays[_HEADER].tobytes())
         found = header["version"]
-        if found == version:
+        if 1 <= found <= version:
 
             def fetch(_: type, reference: list[str]) -> NDArray[Any]:
                 name, dtype = reference
@@ -45,7 +43,13 @@ def from_npz(content: bytes, kind: type[T], version: int) -> T:
             return msgspec.convert(header["value"], kind, dec_hook=fetch)
     except Exception as error:  # zipfile, NumPy and msgspec each have their own
         raise ValueError("it is damaged, or not a file of this kind") from error
-    raise ValueError(f"it has format version {found}, and this release reads version {version}")
+    raise ValueError(f"it has format version {found}, and this release reads up to {version}")
+
+
+def fits_half(array: NDArray[Any]) -> bool:
+    """Whether these are single-precision numbers that half precision holds exactly."""
+    with np.errstate(over="ignore"):
+        return array.dtype == np.float32 and np.array_equal(array, array.astype(np.float16))
 
 
 def halved(array: NDArray[np.floating]) -> NDArray[np.float32]:

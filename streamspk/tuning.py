@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 # Speech
 MIN_SPEECH_ODDS = 1.5  # tuned: a turn bridges its pauses, so a doubtful cell is better left out
+MIN_OVERLAP_ODDS = 0.0  # tuned
 USUAL_CHANGE_ODDS = -3.5  # by design, without a segmentation net: a change every 5 s
 NARROWBAND_ABOVE_HZ = 4400  # by design: clear of a telephone line's edge
 NARROWBAND_LOG_POWER = -8.0  # measured: about -4 in wide-band speech, -9 to -11 on a telephone
@@ -86,7 +87,18 @@ class ResegmentationSettings:
     moved_membership: float = 0.7  # of a cell that leaves its piece's cluster
 
 
+@dataclass(frozen=True)
+class OverlapSettings:
+    """Overlapped speech, with hindsight."""
+
+    min_cells: int = 2  # tuned: a shorter overlap goes to one voice only
+    joined_cells: int = 2  # tuned: a turn that is this near is lengthened over it
+    reach_cells: int = 187  # by design: the second voice must have been heard within 30 s
+    nearest_of_many: float = 0.6  # by design: that it is the nearest voice, of several others
+
+
 CHANGES = ChangeSettings()
+OVERLAP = OverlapSettings()
 PIECES = PieceSettings()
 CLUSTERS = ClusterSettings()
 RESEGMENTATION = ResegmentationSettings()
@@ -95,6 +107,7 @@ RESEGMENTATION = ResegmentationSettings()
 CHAPTER_CELLS = 3750  # by design, for time and memory: ten minutes are clustered together offline
 LIVE_PIECES = 48  # tuned, and for memory: so many pieces are clustered together live
 CLUSTERED_VOICES = 8  # by design, for time: of more settled voices, only the nearest join in
+MIN_ALONE_CELLS = 3  # by design: a piece with fewer is all overlap, and adds nothing to its voice
 MIN_PIECE_WEIGHT = 0.01  # by design: no voiceprint is empty
 MAX_VOICES = 256  # by design, for memory
 VOICE_HALF_LIFE_PIECES = 5000  # by design: a full table forgets by speech heard, halved this often

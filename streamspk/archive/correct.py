@@ -18,16 +18,16 @@ _ROUNDING = RATE // 100  # a start, as it is printed, must find its own turn and
 def _turns_at(
     index: Index, recording: Recording, at: int, whole_voice: bool, least_confidence: float
 ) -> list[NamedTurn]:
-    """The turn at a time, or all the turns of its voice."""
+    """The turn at a time, or all its voice's. Of two at once, the one that began last."""
 
     def distance(turn: NamedTurn) -> int:
         return max(turn.start - at - _ROUNDING, at + _ROUNDING + 1 - turn.end, 0)
 
-    turns = index.named_turns(recording, least_confidence)
+    turns = index.stored_turns(recording, least_confidence)
     silence = f"nobody speaks at {clock(at, 2)} in {recording.title}"
     if not turns:
         raise StreamspkError(silence)
-    nearest = min(turns, key=distance)
+    nearest = min(turns, key=lambda turn: (distance(turn), -turn.start, turn.end))
     if distance(nearest) > _NEAR:
         span = f"{clock(nearest.start, 2)} to {clock(nearest.end, 2)}"
         raise StreamspkError(f"{silence}; the nearest turn is {span}")

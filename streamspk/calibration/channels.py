@@ -1,19 +1,15 @@
 """Real channels that speech is sent through for calibration: rooms, music, lines and codecs."""
 
-import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import av
 import numpy as np
-import soundfile
-import soxr
 
 from streamspk.arrays import Samples
+from streamspk.audio.codecs import recoded
 from streamspk.features import simulated_channels as simulated
 from streamspk.units import RATE
 
-_LEVEL = 0.05
 _BACKEND = simulated.ArrayBackend()
 
 
@@ -67,23 +63,11 @@ def _by_telephone(speech: Samples, backgrounds: Backgrounds, rng: np.random.Gene
 
 
 def _by_gsm(speech: Samples, backgrounds: Backgrounds, rng: np.random.Generator) -> Samples:
-    file = io.BytesIO()
-    narrow = soxr.resample(speech * _LEVEL, RATE, 8000).clip(-1, 1)
-    soundfile.write(file, narrow, 8000, format="WAV", subtype="GSM610")
-    file.seek(0)
-    return np.asarray(soxr.resample(soundfile.read(file, dtype="float32")[0], 8000, RATE))
+    return recoded(speech, "gsm", 13_000)
 
 
 def _by_mp3(speech: Samples, backgrounds: Backgrounds, rng: np.random.Generator) -> Samples:
-    """At 24 kb/s."""
-    frame = av.AudioFrame.from_ndarray((speech * _LEVEL).clip(-1, 1)[None], "fltp", "mono")
-    frame.sample_rate = RATE
-    file = io.BytesIO()
-    with av.open(file, "w", "mp3") as container:
-        stream = container.add_stream("libmp3lame", RATE, layout="mono", bit_rate=24_000)
-        container.mux(stream.encode(frame) + stream.encode(None))
-    file.seek(0)
-    return np.asarray(soundfile.read(file, dtype="float32")[0])
+    return recoded(speech, "mp3", 24_000)
 
 
 CHANNELS: dict[str, Callable[[Samples, Backgrounds, np.random.Generator], Samples]] = {

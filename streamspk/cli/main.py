@@ -15,7 +15,6 @@ from typer.core import TyperGroup
 
 from streamspk.cli.encoding import use_utf8
 from streamspk.errors import StreamspkError
-from streamspk.nets.verifier.hub import LIBRARIES, not_installed
 
 # Modules of this package, each with an `app`, in the order that --help lists them.
 GROUPS = [
@@ -36,6 +35,7 @@ GROUPS = [
 EXTRA_OF_MODULE = {
     "dask": "cluster",
     "distributed": "cluster",
+    "joblib": "train",
     "matplotlib": "train",
     "sklearn": "train",
     "torch": "network",
@@ -46,8 +46,6 @@ def _cause(error: Exception) -> str:
     """The line that tells the user what went wrong. A bug is raised again, for its traceback."""
     if isinstance(error, ModuleNotFoundError) and error.name:
         library = error.name.partition(".")[0]
-        if library in LIBRARIES:
-            return f"a verifier cannot be used, since {not_installed(library)}"
         if extra := EXTRA_OF_MODULE.get(library):
             return f"this needs the extra '{extra}': pip install 'streamspk[{extra}]'"
     match error:

@@ -24,6 +24,7 @@ from streamspk.cli.results import counted, usage
 from streamspk.errors import StreamspkError
 from streamspk.jsonl import json_line
 from streamspk.names import checked_name, is_reserved, name_key
+from streamspk.store.setup import Setup
 from streamspk.store.speakers import list_speakers
 from streamspk.times import parse_clock
 from streamspk.units import to_seconds
@@ -31,6 +32,12 @@ from streamspk.units import to_seconds
 if TYPE_CHECKING:
     from streamspk.arrays import Samples
     from streamspk.speakers.enroll import EnrollmentReport
+
+_BUILTIN_ALONE = (
+    "The built-in model, without CAM++, can be trusted to name people on much the equipment that"
+    " they were enrolled on. Elsewhere they often stay unknown, and it may take two alike voices on"
+    " one microphone for one."
+)
 
 app = typer.Typer()
 speakers = typer.Typer(no_args_is_help=True, help="List, rename and remove the enrolled speakers.")
@@ -89,6 +96,7 @@ def enroll(
 
     reports = []
     with open_state(state, config)[0] as opened:
+        is_first = not list_speakers(opened.db)
         for person, read in people:
             try:
                 reports.append(
@@ -101,6 +109,8 @@ def enroll(
                 tell(f"streamspk: {who}{error}")
         for report in conclude(opened, reports) if reports else []:
             warn_of_double(report)
+        if is_first and reports and opened.setup() == Setup():
+            print(_BUILTIN_ALONE)
     if len(reports) < len(people):
         raise typer.Exit(1)
 

@@ -33,6 +33,10 @@ def train(
     networks_from: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Take the networks from this model file.")
     ] = None,
+    checkpoints: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Keep the work there, and go on from what it holds."),
+    ] = None,
     unlabelled: Annotated[
         bool, typer.Option("--unlabelled", help="The subfolders are not speakers.")
     ] = False,
@@ -61,7 +65,7 @@ def train(
     if out.is_dir() or not os.access(out.parent, os.W_OK):
         raise StreamspkError(f"cannot write {out}: give a file in a folder that you may write to")
     lender = load_model(networks_from) if networks_from else None
-    model = train_model(speakers, chosen, seed, tell, out.parent, backgrounds, lender)
+    model = train_model(speakers, chosen, seed, tell, out.parent, backgrounds, lender, checkpoints)
     with replacing(out) as draft:
         save_model(model, draft)
     print(printable(f"Wrote the model {model.id} to {out}."))

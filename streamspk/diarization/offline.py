@@ -12,6 +12,7 @@ import numpy as np
 from streamspk import tuning
 from streamspk.arrays import Samples
 from streamspk.diarization.history import History
+from streamspk.diarization.overlap import overlaps_in, with_overlaps
 from streamspk.diarization.pieces import Cut, Piece, PieceCutter, Step
 from streamspk.diarization.pipeline import Pipeline
 from streamspk.diarization.resegmentation import resegment
@@ -32,11 +33,12 @@ class VoiceTurn(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Diarization:
-    """A whole recording: its length in samples, its turns in order, and each voice's voiceprint."""
+    """A whole recording. Times are samples."""
 
     samples: int
-    turns: tuple[VoiceTurn, ...]
+    turns: tuple[VoiceTurn, ...]  # in order of start; those of two voices may overlap
     voiceprints: dict[int, Voiceprint]
+    overlaps: tuple[tuple[int, int], ...]  # where several speak, whether or not it is known who
 
 
 class _Chapters:
@@ -45,6 +47,7 @@ class _Chapters:
     def __init__(self, pipeline: Pipeline) -> None:
         self.turns: list[VoiceTurn] = []
         self.voiceprints: dict[int, Voiceprint] = {}
+        self.overlaps: list[tuple[int, int]] = []
         self._cutter = PieceCutter(pipeline)
         self._voices = Voices(pipeline.recogniser, hindsight=True)
         self._history = History()
@@ -87,7 +90,10 @@ class _Chapters:
         first = pieces[0].cut.start
         assignment = self._voices.assign(pieces)
         spans = np.array([(piece.cut.start, piece.end) for piece in pieces]) - first
-        turns = resegment(self._history.span(first, pieces[-1].end), spans, assignment)
+        cells = self._history.span(first, pieces[-1].end)
+        turns = with_overlaps(cells, resegment(cells, spans, assignment))
+        for start, end in overlaps_in(cells):
+            self.overlaps.append(((first + start) * CELL_SAMPLES, (first + end) * CELL_SAMPLES))
         numbers: dict[int, int] = {}
         for start, end, label, membership in turns:
             if label not in numbers:
@@ -120,4 +126,4 @@ def diarize(pipeline: Pipeline, chunks: Iterable[Samples]) -> Diarization:
     chapters.finish()
     turns = [t._replace(end=min(t.end, samples)) for t in chapters.turns if t.start < samples]
     voiceprints = {turn.voice: chapters.voiceprints[turn.voice] for turn in turns}
-    return Diarization(samples, tuple(turns), voiceprints)
+    return Diarization(samples, tuple(turns), voiceprints, tuple(chapters.overlaps))

@@ -130,7 +130,11 @@ class PieceCutter:
     def _embed(self, end: int) -> Piece:
         assert self._cut is not None
         recogniser = self._recogniser
-        speech = self._history.span(self._cut.start, end).speech
+        cells = self._history.span(self._cut.start, end)
+        speech = cells.speech
+        is_mixed = speech.size < min(tuning.MIN_ALONE_CELLS, cells.is_speech.sum())
+        if is_mixed:  # it is clustered as it is, but its voiceprint counts for next to nothing
+            speech = cells.where(cells.is_speech)
         last = self._last if self._surely_continues(self._cut) else None
         if not recogniser.verifier:
             verified = None
@@ -139,12 +143,13 @@ class PieceCutter:
         else:
             verified = self._still_good(speech) or recogniser.verify(speech)
         voiceprint = recogniser.assemble(speech.embedding, verified, speech)
-        if last:
-            voiceprint += last.voiceprint
-        seconds = float(voiceprint.verifier.seconds if verified else voiceprint.seconds)
-        direction = recogniser.within.direction(voiceprint) * np.float32(seconds)
+        heard = voiceprint + last.voiceprint if last else voiceprint
+        seconds = float(heard.verifier.seconds if verified else heard.seconds)
+        direction = recogniser.within.direction(heard) * np.float32(seconds)
+        if is_mixed:
+            heard = last.voiceprint if last else voiceprint * tuning.MIN_PIECE_WEIGHT
         cut = last.cut if last else self._cut
-        return Piece(cut, end, voiceprint, direction, seconds, extends=last is not None)
+        return Piece(cut, end, heard, direction, seconds, extends=last is not None)
 
     def _surely_continues(self, cut: Cut) -> bool:
         settings = tuning.PIECES
@@ -159,7 +164,7 @@ class PieceCutter:
         """The verifier's early embedding of the open piece, unless the piece has since changed."""
         if self._looked is None:
             return None
-        growth = float(speech.embedding.seconds) / self._looked.seconds
+        growth = float(speech.embedding.seconds / self._looked.voiceprint.seconds)
         return (
             self._looked.voiceprint.verifier if 0.99 < growth < tuning.PIECES.max_growth else None
         )

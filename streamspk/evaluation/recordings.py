@@ -11,6 +11,7 @@ from streamspk.evaluation.timelines import Span, Tally, tally
 from streamspk.labels.rttm import read_rttm
 from streamspk.names import label, name_key
 from streamspk.scoring.decision import VoiceMatch
+from streamspk.spans import without_self_overlap
 
 SETTINGS = (*(step / 100 for step in range(50, 100, 2)), 0.99, 0.995, 0.999, 0.9999)
 
@@ -29,6 +30,7 @@ class ScoredRecording:
         for turn in self.turns:
             naming = self.matches[turn.voice].naming(least_confidence, turn.membership)
             found.append(Span(turn.start, turn.end, name_key(label(naming.speaker, turn.voice))))
+        found = without_self_overlap(found, lambda span: span.label)
         return tally(self.reference, found, self.enrolled.__contains__)
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from streamspk.spans import without_self_overlap
+
 
 class LabelledTurn(NamedTuple):
     """A turn, and its speaker's name or `unknown-N`."""
@@ -27,9 +29,6 @@ class Document:
     def tiers(self) -> dict[str, list[LabelledTurn]]:
         """Each label's turns. None overlaps the one before it."""
         tiers: dict[str, list[LabelledTurn]] = {}
-        for turn in self.turns:
-            tier = tiers.setdefault(turn.label, [])
-            start = max(turn.start, tier[-1].end if tier else 0)
-            if start < turn.end:
-                tier.append(turn._replace(start=start))
+        for turn in without_self_overlap(self.turns, lambda turn: turn.label):
+            tiers.setdefault(turn.label, []).append(turn)
         return tiers

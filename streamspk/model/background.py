@@ -2,7 +2,7 @@
 
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -24,7 +24,7 @@ from streamspk.scoring.calibration import ScoreCalibration
 from streamspk.scoring.evidence import DecisionCalibration
 from streamspk.units import RATE
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 2 adds outputs to the segmentation net; files of version 1 need no change
 BUILTIN = bundled.DATA / "builtin.npz"
 _STORED_NAMES = {
     "nuisance_projection": "supervectors",
@@ -47,6 +47,13 @@ class Calibrations(msgspec.Struct, frozen=True, rename=_STORED_NAMES):
     decision: DecisionCalibration | None = None  # None: the sum of the two `across` ratios
 
 
+class Graphs(NamedTuple):
+    """The nets as ONNX files. Keeping them spares each command the import of onnx."""
+
+    segmentation: NDArray[np.uint8] | None
+    embedding: NDArray[np.uint8] | None
+
+
 class Model(msgspec.Struct, frozen=True, eq=False, dict=True, rename=_STORED_NAMES):
     """A cell's embedding is (the embedding net's or the subspace's output - centre) * gain."""
 
@@ -61,6 +68,7 @@ class Model(msgspec.Struct, frozen=True, eq=False, dict=True, rename=_STORED_NAM
     cohort: Floats  # (strangers, dimensions) embeddings of length 1
     calibrations: Calibrations
     extras: dict[str, NDArray[Any]] = {}  # for the baselines; the engine reads none
+    graphs: Graphs | None = None  # made from the nets as the file is written
 
     @cached_property
     def id(self) -> str:
@@ -73,6 +81,13 @@ class Model(msgspec.Struct, frozen=True, eq=False, dict=True, rename=_STORED_NAM
             self.subspace,
             self.centre,
             self.gain,
+        )
+
+    @cached_property
+    def onnx_files(self) -> tuple[bytes | None, ...]:
+        """What runs the segmentation net and the embedding net, if there are such nets."""
+        return tuple(
+            None if graph is None else graph.tobytes() for graph in self.graphs or _graphs_of(self)
         )
 
     @cached_property
@@ -94,8 +109,20 @@ class Model(msgspec.Struct, frozen=True, eq=False, dict=True, rename=_STORED_NAM
         return statistics_along(frames, frame_s, means, self._inverse_deviations)
 
 
+def _graphs_of(model: Model) -> Graphs:
+    if not (model.segmentation_net or model.embedding_net):
+        return Graphs(None, None)
+    from streamspk.nets.graphs import embedding_graph, segmentation_graph
+
+    return Graphs(
+        segmentation_graph(model.segmentation_net) if model.segmentation_net else None,
+        embedding_graph(model.embedding_net) if model.embedding_net else None,
+    )
+
+
 def save_model(model: Model, path: Path) -> None:
-    path.write_bytes(to_npz(model, FORMAT_VERSION))
+    whole = msgspec.structs.replace(model, graphs=_graphs_of(model))
+    path.write_bytes(to_npz(whole, FORMAT_VERSION))
 
 
 def load_model(path: Path | None = None) -> Model:

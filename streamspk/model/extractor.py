@@ -22,12 +22,13 @@ from streamspk.features.filterbank import (
 )
 from streamspk.features.level import Level
 from streamspk.model.background import Model
-from streamspk.nets.embedding import EmbeddingStream
 from streamspk.nets.layers import network_input
-from streamspk.nets.segmentation import SegmentationStream
+from streamspk.nets.runtime import NetStream
+from streamspk.nets.segmentation import HINDSIGHT_CELLS
 from streamspk.scoring.voiceprint import Part
 from streamspk.tuning import (
     ALIGNED_GAUSSIANS,
+    MIN_OVERLAP_ODDS,
     MIN_SPEECH_ODDS,
     NARROWBAND_ABOVE_HZ,
     NARROWBAND_LOG_POWER,
@@ -38,6 +39,8 @@ from streamspk.units import RATE
 CELL_S = CELL_SAMPLES / RATE
 BATCH_SAMPLES = 10 * BLOCK_SAMPLES  # spreads each call's cost, and stays in the cache
 _FIRST_HIGH_BAND = int(np.searchsorted(BAND_CENTRES_HZ, NARROWBAND_ABOVE_HZ))
+_MIN_ODDS = np.array([[MIN_SPEECH_ODDS], [0], [MIN_OVERLAP_ODDS]], np.float32)
+_NO_OVERLAP_ODDS = -10  # without a net that hears it
 _MAX_AMPLITUDE = 1e6  # far past full scale, and far below where single precision overflows
 
 
@@ -46,6 +49,7 @@ class Cells(NamedTuple):
 
     speech_odds: Floats  # log odds that the cell is speech
     change_odds: Floats  # log odds that another speaker began two cells earlier
+    overlap_odds: Floats  # log odds that several people speak in it
     embeddings: Floats  # the `values` of a voiceprint's `Part`
     features: Floats  # these three are the fields of `AlignedFrames`
     gaussians: NDArray[np.int32]
@@ -78,8 +82,13 @@ class Cells(NamedTuple):
         return self.speech_odds > 0
 
     @property
+    def is_overlap(self) -> NDArray[np.bool_]:
+        return self.is_speech & (self.overlap_odds > 0)
+
+    @property
     def speech(self) -> "Cells":
-        return self.where(self.is_speech.nonzero()[0])
+        """The cells in which one person speaks alone."""
+        return self.where((self.is_speech & ~self.is_overlap).nonzero()[0])
 
     @property
     def embedding(self) -> Part:
@@ -142,21 +151,26 @@ class FeatureExtractor:
     """Runs a model's filterbank, networks and ASM on one stream.
 
     Every stage lags by one cell, so the last cell of the samples comes out with the next samples.
+    With `hindsight`, cells wait a second longer for the segmentation net's surer answer.
     """
 
-    def __init__(self, model: Model, with_powers: bool = False) -> None:
+    def __init__(self, model: Model, with_powers: bool = False, hindsight: bool = False) -> None:
         self._model = model
         self._filterbank = Filterbank()
         self._level = Level()
         self._asm = _AsmStream(model)
-        self._embedding = model.embedding_net and EmbeddingStream(model.embedding_net)
-        self._segmentation = model.segmentation_net and SegmentationStream(model.segmentation_net)
+        self._segmentation, self._embedding = (
+            None if graph is None else NetStream(graph) for graph in model.onnx_files
+        )
+        net = model.segmentation_net
+        self._hindsight_cells = HINDSIGHT_CELLS if hindsight and net and net.has_hindsight else 0
+        self._waiting: Cells | None = None
         self._energy_vad = EnergyVad()
         self._late_speech = _Delay(CELL_FRAMES)
         self._late_powers = _Delay(1, CELL_FRAMES, BANDS) if with_powers else None
         self._pending: list[Samples] = []
         self._pending_samples = 0
-        self._has_started = False
+        self._cells_to_drop = 1 + self._hindsight_cells  # they lie before the first sample
 
     def push(self, samples: Samples) -> Iterator[Cells]:
         self._pending_samples += len(samples)
@@ -172,15 +186,15 @@ class FeatureExtractor:
         self._pending = [joined[whole:].copy()]
         for at in range(0, whole, BATCH_SAMPLES):
             cells = self._extract(joined[at : min(at + BATCH_SAMPLES, whole)])
-            if not self._has_started:
-                self._has_started = True
-                cells = cells.where(slice(1, None))
-            yield cells
+            dropped = min(self._cells_to_drop, cells.size)
+            self._cells_to_drop -= dropped
+            if dropped < cells.size:
+                yield cells.where(slice(dropped, None)) if dropped else cells
 
     def finish(self) -> Iterator[Cells]:
         """Pads with silence until every sample's cell is out."""
-        padding = CELL_SAMPLES + -(self._pending_samples + CELL_SAMPLES) % BLOCK_SAMPLES
-        return self.push(np.zeros(padding, np.float32))
+        lag = (1 + self._hindsight_cells) * CELL_SAMPLES
+        return self.push(np.zeros(lag + -(self._pending_samples + lag) % BLOCK_SAMPLES, np.float32))
 
     def _extract(self, samples: Samples) -> Cells:
         model = self._model
@@ -188,11 +202,11 @@ class FeatureExtractor:
         log_bands = self._level.push(powers)
         inputs = network_input(log_bands)
         if self._segmentation:
-            speech_odds, change_odds = self._segmentation.push(inputs).T.copy()
-            speech_odds -= MIN_SPEECH_ODDS
+            odds = self._odds_in(self._segmentation.push(inputs))
             frames = self._asm.push(log_bands, None)
         else:
-            speech_odds, change_odds, frames = self._segment_by_energy(powers, log_bands)
+            outputs, frames = self._segment_by_energy(powers, log_bands)
+            odds = self._odds_in(outputs)
         if self._embedding:
             vectors = self._embedding.push(inputs)
         else:
@@ -205,23 +219,41 @@ class FeatureExtractor:
             band_powers = self._late_powers.push(powers.reshape(-1, CELL_FRAMES, BANDS))
         else:
             band_powers = np.empty((len(vectors), 0, BANDS), np.float32)
-        return Cells(speech_odds, change_odds, embeddings.values, *frames, band_powers)
+        cells = Cells._make((*odds, embeddings.values, *frames, band_powers))
+        return self._with_hindsight(cells) if self._hindsight_cells else cells
 
-    def _segment_by_energy(
-        self, powers: Floats, log_bands: Floats
-    ) -> tuple[Floats, Floats, AlignedFrames]:
-        """The odds of speech and of a change, and the frames weighted by how likely speech is."""
+    def _odds_in(self, outputs: Floats) -> Floats:
+        """(3, cells): a segmentation net's odds of speech, a change and overlap, as `Cells`'."""
+        odds = np.full((len(_MIN_ODDS), len(outputs)), _NO_OVERLAP_ODDS, np.float32)
+        given = outputs.T[-len(odds) :] if self._hindsight_cells else outputs.T[: len(odds)]
+        odds[: len(given)] = given
+        return odds - _MIN_ODDS
+
+    def _with_hindsight(self, cells: Cells) -> Cells:
+        """The earlier cells that these cells' odds are about."""
+        waiting = self._waiting or cells.where(np.zeros(self._hindsight_cells, np.intp))
+        joined = Cells.joined((waiting, cells))
+        self._waiting = joined.where(slice(cells.size, None))
+        return joined.where(slice(cells.size))._replace(
+            speech_odds=cells.speech_odds,
+            change_odds=cells.change_odds,
+            overlap_odds=cells.overlap_odds,
+        )
+
+    def _segment_by_energy(self, powers: Floats, log_bands: Floats) -> tuple[Floats, AlignedFrames]:
+        """What a segmentation net would give, and the frames weighted by how likely speech is."""
         speech = self._energy_vad.push(powers)
         frames = self._asm.push(log_bands, speech)
         speech = self._late_speech.push(speech).reshape(-1, CELL_FRAMES)
         frames.posteriors[:] *= speech[:, :: self._model.cepstra.stride, None]
         speech_odds = np.minimum(speech.sum(1) - 3, 3)  # a cell is speech from its third such frame
-        return speech_odds, np.full(len(speech), USUAL_CHANGE_ODDS, np.float32), frames
+        change_odds = np.full(len(speech), USUAL_CHANGE_ODDS, np.float32)
+        return np.stack((speech_odds + MIN_SPEECH_ODDS, change_odds), axis=1), frames
 
 
 def cells_of(model: Model, chunks: Iterable[Samples], with_powers: bool = False) -> Iterator[Cells]:
-    """A whole recording's cells, in runs."""
-    extractor = FeatureExtractor(model, with_powers)
+    """A whole recording's cells, in runs, with hindsight."""
+    extractor = FeatureExtractor(model, with_powers, hindsight=True)
     for chunk in chunks:
         yield from extractor.push(chunk)
     yield from extractor.finish()

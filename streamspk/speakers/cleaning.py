@@ -1,11 +1,12 @@
 """Finds one person's speech in the clips that were given for their enrollment."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamspk import tuning
 from streamspk.arrays import Samples
@@ -43,6 +44,8 @@ class Cleaned:
 def clean_clips(recogniser: Recogniser, clips: Sequence[Samples], at: int | None = None) -> Cleaned:
     """Keeps the voice that is heard most in the clips together, or at a sample of the first.
 
+    Speech that another voice overlaps is left out.
+
     A clip that lacks that voice gives its own main one, unless that is clearly someone else: the
     same person on another day, or in another mood, is the point of giving several clips.
     """
@@ -57,19 +60,31 @@ def clean_clips(recogniser: Recogniser, clips: Sequence[Samples], at: int | None
         max(speech, key=speech.__getitem__, default=0) if at is None else _voice_at(by_clip[0], at)
     )
     kept = []
-    for clip, turns in zip(clips, by_clip, strict=True):
+    spoken = 0
+    for start, clip, turns in zip(starts, clips, by_clip, strict=False):
         voice = _wanted_voice(recogniser, found, _speech_by_voice(turns), main)
         sure = (turn for turn in turns if turn.membership >= tuning.MIN_KEPT_MEMBERSHIP)
-        if parts := [clip[turn.start : turn.end] for turn in sure if turn.voice == voice]:
-            kept.append(np.concatenate(parts))
+        is_kept = _covered((turn[:2] for turn in sure if turn.voice == voice), 0, len(clip))
+        is_kept &= ~_covered(found.overlaps, start, len(clip))
+        spoken += int(_covered((turn[:2] for turn in turns), 0, len(clip)).sum())
+        if is_kept.any():
+            kept.append(clip[is_kept])
     kept_samples = sum(map(len, kept))
     return Cleaned(
         kept,
         kept_s=kept_samples / RATE,
-        non_speech_s=(total - speech.total()) / RATE,
-        other_voices_s=(speech.total() - kept_samples) / RATE,
+        non_speech_s=(total - spoken) / RATE,
+        other_voices_s=(spoken - kept_samples) / RATE,
         rival=_rival(by_clip, speech, main) if at is None else None,
     )
+
+
+def _covered(spans: Iterable[tuple[int, int]], first: int, length: int) -> NDArray[np.bool_]:
+    """Which of the samples from `first` on lie in a span."""
+    is_covered = np.zeros(length, np.bool_)
+    for start, end in spans:
+        is_covered[max(start - first, 0) : max(end - first, 0)] = True
+    return is_covered
 
 
 def _gap_after(clip: Samples) -> int:
@@ -99,7 +114,7 @@ def _speech_by_voice(turns: Sequence[VoiceTurn]) -> Counter[int]:
 
 
 def _voice_at(turns: Sequence[VoiceTurn], at: int) -> int:
-    for turn in turns:
+    for turn in reversed(turns):  # of two at once, the one that began last
         if turn.start <= at < turn.end:
             return turn.voice
     raise StreamspkError(f"nobody speaks at {clock(at, 1)}")

@@ -1,7 +1,7 @@
 """Reads the index, and names its turns. It imports nothing heavy: `search` starts here."""
 
 import sqlite3
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from streamspk.errors import StreamspkError
 from streamspk.names import label
 from streamspk.scoring.decision import decide
+from streamspk.spans import without_self_overlap
 from streamspk.store.database import snapshot
 from streamspk.store.index import corrections, recordings, turns, voices
 from streamspk.store.index.recordings import Coverage
@@ -79,7 +80,21 @@ class Index:
         voice_ids: Iterable[int] | None = None,
         times: AirTimes = ANY_TIME,
     ) -> list[NamedTurn]:
-        """A recording's turns in order, or those of some of its voices."""
+        """A recording's turns in order of start, or those of some of its voices.
+
+        Two people's turns may overlap. One person's do not, even if two voices have their name.
+        """
+        named = self.stored_turns(recording, least_confidence, voice_ids, times)
+        return without_self_overlap(named, lambda turn: turn.speaker)
+
+    def stored_turns(
+        self,
+        recording: Recording,
+        least_confidence: float,
+        voice_ids: Iterable[int] | None = None,
+        times: AirTimes = ANY_TIME,
+    ) -> list[NamedTurn]:
+        """The same, each with the times that it is stored with."""
         rows = turns.read(self._db, recording, voice_ids, times)
         named = []
         for start, end, voice, voice_id, membership, aired, name, corrected, best, stranger in rows:
@@ -101,19 +116,27 @@ class Index:
     ) -> dict[str | None, TurnTotals]:
         """`named_turns` added up for each speaker, None included, without reading most turns."""
         speech: dict[str | None, TurnTotals] = defaultdict(TurnTotals)
-        corrected = []
+        read = []
         with snapshot(self._db):
-            for voice in turns.totals(self._db, recording, voice_ids, times):
-                if voice.corrected_turns:
-                    corrected.append(voice.voice_id)
+            totals = turns.totals(self._db, recording, voice_ids, times)
+            names = Counter(
+                voice.candidate for voice in totals if _may_be_named(voice, least_confidence)
+            )
+            is_corrected = any(voice.corrected_turns for voice in totals)
+            for voice in totals:
+                may_overlap_itself = _may_be_named(voice, least_confidence) and (
+                    is_corrected or names[voice.candidate] > 1
+                )
+                if voice.corrected_turns or may_overlap_itself:
+                    read.append(voice.voice_id)
                     continue
                 count, samples = self._unnamed_part(recording, voice, least_confidence, times)
                 if count:
                     speech[None].add(count, samples)
                 if count < voice.turns:
                     speech[voice.candidate].add(voice.turns - count, voice.samples - samples)
-            if corrected:
-                for turn in self.named_turns(recording, least_confidence, corrected, times):
+            if read:
+                for turn in self.named_turns(recording, least_confidence, read, times):
                     speech[turn.speaker].add(1, turn.end - turn.start)
         return speech
 
@@ -126,7 +149,7 @@ class Index:
         """
         posterior = voice.posterior
         stranger = voice.stranger
-        if not decide(posterior, stranger, voice.max_membership, least_confidence)[0]:
+        if not _may_be_named(voice, least_confidence):
             return voice.turns, voice.samples
         if decide(posterior, stranger, voice.min_membership, least_confidence)[0]:
             return 0, 0
@@ -165,6 +188,11 @@ class Index:
                 f"there is no recurring voice {group_id}; `streamspk voices list` shows them"
             )
         return members
+
+
+def _may_be_named(voice: VoiceTotals, least_confidence: float) -> bool:
+    """Whether any of these turns is named, corrections aside."""
+    return decide(voice.posterior, voice.stranger, voice.max_membership, least_confidence)[0]
 
 
 def _has_name(voice: StoredVoice, least_confidence: float) -> bool:

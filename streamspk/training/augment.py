@@ -99,7 +99,7 @@ class Augmenter:
             (as_hops(at_speed(clip, speed)) for clip in usable for speed in (0.85, 1, 1.15)),
         )
 
-    def sometimes(self, count: int, chance: float, low_db: float, high_db: float) -> Any:
+    def sometimes(self, count: int, chance: Any, low_db: float, high_db: float) -> Any:
         """A gain for each clip: in the range with that chance, else zero."""
         return gain(self.rng.uniform(low_db, high_db, count)) * (self.rng.random(count) < chance)
 
@@ -110,11 +110,20 @@ class Augmenter:
         excerpts = pool.draw(count, hops, self.rng)
         return excerpts * self.backend.column(self.sometimes(count, chance, low_db, high_db))
 
-    def in_rooms(self, count: int, samples: int, chance: float) -> Array:
-        """A frequency response for each clip: a room's with that chance, else flat."""
-        tails = self._tails[self.backend.put(self.rng.integers(0, len(self._tails), count))]
-        tail_gains = self.sometimes(count, chance, -16, 3)
-        return simulated_channels.room_response(self.backend, tails, tail_gains, samples)
+    def rooms(self, tail_gains: Any, samples: int) -> Array:
+        """For each gain of the reverberation, a random room's frequency response at unit power."""
+        backend = self.backend
+        tails = self._tails[backend.put(self.rng.integers(0, len(self._tails), len(tail_gains)))]
+        response = simulated_channels.room_response(backend, tails, tail_gains, samples)
+        return response * backend.column((1 + tail_gains**2) ** -0.5)
+
+    def _combs(self, count: int, samples: int, chance: float) -> Array:
+        """With that chance, the magnitude of a sound added to its copy up to 8 ms later."""
+        column = self.backend.column
+        delays_s = np.exp(self.rng.uniform(np.log(1e-4), np.log(8e-3), count))
+        echoes = column(self.sometimes(count, chance, -9, 0))
+        ripple = self.backend.xp.cos(column(2 * np.pi * delays_s) * self.backend.hz(samples))
+        return (1.001 + 2 * echoes * ripple / (1 + echoes**2)) ** 0.5
 
     def equalisers(self, count: int, samples: int, depth_db: float) -> Array:
         """A smooth random frequency response for each clip."""
@@ -134,30 +143,36 @@ class Augmenter:
         music = at_unit_level(self.music.draw(count, hops, rng))
         music = music + self._some_of(self.music, count, hops, 0.3, -12, 0)
         dry = self.singing.draw(count, hops, rng)
-        voice = simulated_channels.filtered(self.backend, dry, self.in_rooms(count, samples, 0.6))
+        hall = self.rooms(self.sometimes(count, 0.6, -16, 3), samples)
+        voice = simulated_channels.filtered(self.backend, dry, hall)
         alone = np.where(rng.random(count) < 0.1, 30, 1)
         voice_gains = column(self.sometimes(count, sung, -6, 9) * alone)
         return at_unit_level(music + at_unit_level(voice) * voice_gains)
 
     def degrade(self, speech: Array, strength: float = 1.0, equaliser_db: float = 4.0) -> Array:
-        """Adds a room, backgrounds and a microphone to clips of whole hops at about unit level."""
+        """Adds a room, backgrounds and a microphone to clips of whole hops at about unit level.
+
+        `speech` is (channels, samples), or (clips, channels, samples) for clips that share them.
+        """
         backend = self.backend
         rng = self.rng
-        count, samples = speech.shape
+        count, samples = speech.shape[-2:]
         hops = samples // HOP_SAMPLES
         column = backend.column
-        response = self.in_rooms(count, samples, 0.4 * strength)
-        response = response / (abs(response) ** 2).mean(-1)[:, None] ** 0.5
+        response = self.rooms(self.sometimes(count, 0.4 * strength, -16, 3), samples)
         spectrum = backend.xp.fft.rfft(speech) * response
         noise = self._some_of(self.noise, count, hops, 0.45 * strength, -32, -7)
         music = self.music.draw(count, hops, rng)
         music = music + self._some_of(self.singing, count, hops, 0.3, -8, 0)
-        background = noise + music * column(self.sometimes(count, 0.3 * strength, -25, -7))
+        music_gains = self.sometimes(count, 0.3 * strength, -25, -7)
+        music_gains += self.sometimes(count, 0.05 * strength, -7, 0)
+        background = noise + at_unit_level(music) * column(music_gains)
         spectrum = spectrum + backend.xp.fft.rfft(background) * self.equalisers(count, samples, 5)
         low_hz = np.where(rng.random(count) < 0.15, rng.uniform(60, 250, count), 10)
         high_hz = np.where(rng.random(count) < 0.15, rng.uniform(3500, 7500, count), 20_000)
         band = simulated_channels.band_response(backend, low_hz, high_hz, samples)
         microphone = self.equalisers(count, samples, equaliser_db) * band
+        microphone = microphone * self._combs(count, samples, 0.1 * strength)
         audio = backend.xp.fft.irfft(spectrum * microphone, samples)
         audio = audio + self._some_of(self._hiss, count, hops, 0.7, -65, -35)
         is_clipped = rng.random(count) < 0.05 * strength
@@ -166,7 +181,7 @@ class Augmenter:
 
     def telephone(self, audio: Array) -> Array:
         """Sends each clip down a random telephone line."""
-        count = len(audio)
+        count = audio.shape[-2]
         rng = self.rng
         is_landline = rng.random(count) < 0.75
         low_hz = np.where(is_landline, rng.uniform(200, 400, count), rng.uniform(20, 200, count))
@@ -174,9 +189,9 @@ class Augmenter:
         levels = rng.uniform(30, 128, count)
         return simulated_channels.by_telephone(self.backend, audio, low_hz, high_hz, levels)
 
-    def anywhere(self, speech: Array, equaliser_db: float = 4.0) -> Array:
-        """`degrade`, with the first quarter of the batch then sent down a telephone line."""
-        audio = self.degrade(speech, equaliser_db=equaliser_db)
-        quarter = max(len(audio) // 4, 1)
-        audio[:quarter] = self.telephone(audio[:quarter])
+    def anywhere(self, speech: Array, strength: float = 1.0, equaliser_db: float = 4.0) -> Array:
+        """`degrade`, with the first fifth of the channels then ending in a telephone line."""
+        audio = self.degrade(speech, strength, equaliser_db)
+        lines = max(audio.shape[-2] // 5, 1)
+        audio[..., :lines, :] = self.telephone(audio[..., :lines, :])
         return audio

@@ -1,9 +1,10 @@
 """Makes a model of an ASM and networks: the speaker subspace, the cohort and the calibration."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -54,6 +55,17 @@ class BackendSettings:
             )
 
 
+class Networks(NamedTuple):
+    """A model's nets. A net knows its training speakers by heart, so they cannot calibrate it.
+
+    The `twin` is an embedding net that has learnt in the same way, but not from those people.
+    """
+
+    segmentation: SegmentationNet | None
+    embedding: EmbeddingNet | None
+    twin: EmbeddingNet | None
+
+
 def _voices(corpus: Corpus) -> list[list[int]]:
     """Each speaker's pieces, those with several sessions first. Of few speakers, each piece."""
     pieces: dict[int, list[int]] = defaultdict(list)
@@ -62,6 +74,11 @@ def _voices(corpus: Corpus) -> list[list[int]]:
     if len(pieces) < _MIN_VOICES:
         return [[number] for number in range(len(corpus))]
     return sorted(pieces.values(), key=lambda own: corpus.owners[own[0]] == corpus.owners[own[-1]])
+
+
+def calibration_voices(corpus: Corpus) -> list[list[int]]:
+    """A third of the voices, each as its pieces."""
+    return _voices(corpus)[::3][:MAX_PEOPLE]
 
 
 def _speech(corpus: Corpus, pieces: Sequence[int]) -> list[Samples]:
@@ -101,17 +118,17 @@ def _levelled(model: Model, speakers: Iterator[Floats]) -> Model:
     return replace(model, centre=centre, gain=gain, cohort=halved(unit_rows(vectors)))
 
 
-def fit_model(
+def fit_models(
     corpus: Corpus,
+    held_out: Collection[int],
     cepstra: CepstraSettings,
     asm: Asm,
-    segmentation_net: SegmentationNet | None,
-    embedding_net: EmbeddingNet | None,
+    networks: Networks,
     settings: BackendSettings,
     augmenter: Augmenter | None,
     progress: Progress,
-) -> Model:
-    """Fits the projection, the subspace, the cohort and the calibrations, in that order."""
+) -> list[Model]:
+    """A model and its twin, with a back end that is fitted on all but the `held_out` pieces."""
 
     def draft(
         projection: NuisanceProjection, subspace: Subspace, net: EmbeddingNet | None
@@ -121,7 +138,7 @@ def fit_model(
             cepstra=cepstra,
             asm=asm,
             nuisance_projection=projection,
-            segmentation_net=segmentation_net,
+            segmentation_net=networks.segmentation,
             embedding_net=net,
             subspace=None if net else subspace,
             centre=zeros,
@@ -130,9 +147,7 @@ def fit_model(
             calibrations=Calibrations(),
         )
 
-    voices = _voices(corpus)
-    held_out = [] if settings.scales else voices[::3][:MAX_PEOPLE]
-    voices = [voice for voice in voices if voice not in held_out][:_MAX_SPEAKERS]
+    voices = [voice for voice in _voices(corpus) if voice[0] not in held_out][:_MAX_SPEAKERS]
     if len(list(islice(_takes(corpus, voices, None), _MIN_VOICES))) < _MIN_VOICES:
         raise StreamspkError(
             f"too little speech: it takes {_MIN_VOICES + 2} speakers, or as many half minutes"
@@ -148,21 +163,22 @@ def fit_model(
 
     speakers = map(statistics_of, _takes(corpus, voices, augmenter))
     projection, subspace = fit_directions(asm, speakers, settings.directions, settings.nuisances)
-    model = draft(projection, subspace, embedding_net)
     progress("embedding the cohort")
     longest = sorted(voices, key=len, reverse=True)
-    model = _levelled(model, islice(_takes(corpus, longest, augmenter), settings.cohort))
-    if settings.scales:
-        return replace(model, calibrations=settings.scales)
-    calibrations = _fit_calibrations(model, (_speech(corpus, v) for v in held_out), progress)
-    return replace(model, calibrations=calibrations)
+
+    def levelled(net: EmbeddingNet | None) -> Model:
+        cohort = islice(_takes(corpus, longest, augmenter), settings.cohort)
+        return _levelled(draft(projection, subspace, net), cohort)
+
+    model = levelled(networks.embedding)
+    return [model, model if networks.twin is networks.embedding else levelled(networks.twin)]
 
 
-def _fit_calibrations(
-    model: Model, speeches: Iterator[list[Samples]], progress: Progress
+def fit_calibrations(
+    model: Model, corpus: Corpus, voices: Sequence[Sequence[int]], progress: Progress
 ) -> Calibrations:
-    """Calibrates a model on the speech of people whom it was not fitted to."""
-    given = half_on_one_microphone(map(Person, speeches))
+    """Calibrates a model on voices that it was not fitted to."""
+    given = half_on_one_microphone(Person(_speech(corpus, pieces)) for pieces in voices)
     people = list(embed_people(uncalibrated(model), given, Backgrounds()))
     if len(people) < 2:
         raise StreamspkError(

@@ -2,12 +2,13 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, takewhile, zip_longest
 from pathlib import Path
 from typing import NamedTuple, Self
 
+import joblib
 import numpy as np
 
 from streamspk.arrays import Samples
@@ -22,6 +23,7 @@ from streamspk.units import RATE
 PIECE_S = 30
 LEVEL = 0.05
 _MIN_SAMPLES = RATE
+_JOBS_A_WORKER = 150  # fewer are done before another process has started
 
 log = logging.getLogger(__name__)
 
@@ -66,10 +68,27 @@ def files_by_speaker(folders: Sequence[Path], labelled: bool = True) -> list[lis
     return list(speakers.values())
 
 
-class Corpus:
+def workers_for(jobs: int) -> joblib.Parallel:
+    """Processes for that many short jobs. The results come one by one, in order."""
+    count = min(1 + jobs // _JOBS_A_WORKER, joblib.cpu_count())
+    return joblib.Parallel(count, return_as="generator", max_nbytes=None)
+
+
+def _read(file: Path, max_pieces: int) -> tuple[list[Samples], str | None]:
+    """A file's first pieces, and the error that ended them, if one did."""
+    pieces: list[Samples] = []
+    try:
+        pieces.extend(islice(pieces_of(file, PIECE_S * RATE), max_pieces))
+    except StreamspkError as error:
+        return pieces, str(error)
+    return pieces, None
+
+
+class Corpus(Sequence[CorpusPiece]):
     """Pieces of speech on disk, which can be read any number of times. A session is a file."""
 
     def __init__(self, scratch: Path | None = None) -> None:
+        self.scratch = scratch
         self._spool = Spool(scratch)
         self.owners: list[Owner] = []  # one for each piece
         self.seconds = 0.0
@@ -88,11 +107,13 @@ class Corpus:
     def __len__(self) -> int:
         return len(self.owners)
 
-    def __getitem__(self, number: int) -> CorpusPiece:
+    def __getitem__(self, number: int) -> CorpusPiece:  # type: ignore[override]
         return CorpusPiece(*self.owners[number], self._spool[number].astype(np.float32) * LEVEL)
 
-    def __iter__(self) -> Iterator[CorpusPiece]:
-        return (self[number] for number in range(len(self)))
+    def speakers_within(self, pieces: Collection[int]) -> set[int]:
+        """The speakers who have no other pieces than these."""
+        others = {owner.speaker for at, owner in enumerate(self.owners) if at not in pieces}
+        return {owner.speaker for owner in self.owners} - others
 
     def read(
         self,
@@ -113,16 +134,20 @@ class Corpus:
             fillvalue=[],
         )
         max_pieces = max(round(settings.minutes_a_file * 60 / PIECE_S), 1)
-        for session, (speaker, file) in enumerate(chain.from_iterable(chain.from_iterable(pairs))):
-            if self.seconds >= settings.hours * 3600:
-                break
+        order = list(chain.from_iterable(chain.from_iterable(pairs)))
+
+        def has_room(_: object) -> bool:
+            return self.seconds < settings.hours * 3600
+
+        jobs = (joblib.delayed(_read)(file, max_pieces) for _, file in takewhile(has_room, order))
+        results = filter(has_room, workers_for(len(order))(jobs))
+        for session, (pieces, error) in enumerate(results):
             before = self.seconds
-            try:
-                for samples in islice(pieces_of(file, PIECE_S * RATE), max_pieces):
-                    if len(samples) >= _MIN_SAMPLES:
-                        self.add(speaker, session, samples)
-            except StreamspkError as error:
-                log.warning("left out %r", str(error))
+            for samples in pieces:
+                if len(samples) >= _MIN_SAMPLES:
+                    self.add(order[session][0], session, samples)
+            if error:
+                log.warning("left out %r", error)
             if self.seconds // 1800 > before // 1800:
                 progress(f"read {self.seconds / 3600:.1f} h")
         people = len({owner.speaker for owner in self.owners})

@@ -21,7 +21,7 @@ class Pool:
     """Clips laid end to end."""
 
     backend: ArrayBackend
-    hops: Array  # (hops, HOP_SAMPLES), half precision
+    hops: Array  # (hops, HOP_SAMPLES), half precision; or a label for each hop
     starts: NDArray[np.int64]
     lengths: NDArray[np.int64]
 
@@ -49,13 +49,20 @@ class Pool:
 def as_hops(samples: Samples) -> NDArray[np.float16]:
     """(hops, HOP_SAMPLES) at unit level, in half precision."""
     whole = samples[: len(samples) // HOP_SAMPLES * HOP_SAMPLES]
-    return np.asarray(at_unit_level(whole), np.float16).reshape(-1, HOP_SAMPLES)
+    levelled = at_unit_level(whole) if len(whole) else whole
+    return np.asarray(levelled, np.float16).reshape(-1, HOP_SAMPLES)
 
 
-def pool_of(backend: ArrayBackend, clips: Iterable[NDArray[np.float16]]) -> Pool:
-    parts = list(clips)
-    lengths = np.array([len(part) for part in parts])
-    return Pool(backend, backend.put(np.concatenate(parts)), np.cumsum(lengths) - lengths, lengths)
+def pool_of(backend: ArrayBackend, clips: Iterable[NDArray[Any]]) -> Pool:
+    """At least one clip. They are held only once, even while the pool grows."""
+    content = bytearray()
+    sizes = []
+    for clip in clips:
+        content += clip.tobytes()
+        sizes.append(len(clip))
+    lengths = np.array(sizes)
+    hops = np.frombuffer(content, clip.dtype).reshape(-1, *clip.shape[1:])
+    return Pool(backend, backend.put(hops), np.cumsum(lengths) - lengths, lengths)
 
 
 def at_speed(samples: Samples, speed: float) -> Samples:
@@ -65,17 +72,25 @@ def at_speed(samples: Samples, speed: float) -> Samples:
     return np.asarray(soxr.resample(samples, RATE * speed, RATE, "MQ"), np.float32)
 
 
-def phrases_of(speech: Samples) -> Sequence[Samples]:
-    """The stretches of clean speech between its pauses, each with a short margin."""
+def loud_hops(speech: Samples) -> NDArray[np.bool_]:
+    """For each whole hop of clean speech, whether it is in a phrase, by its energy."""
     hops = speech[: len(speech) // HOP_SAMPLES * HOP_SAMPLES].reshape(-1, HOP_SAMPLES)
+    is_loud = np.zeros(len(hops), np.bool_)
     if len(hops) < 2 * _MARGIN_HOPS:
-        return []
+        return is_loud
     decibels = 10 * np.log10(np.diff(hops).var(1) + hops.var(1) / 10 + 1e-12)
     quiet, loud = np.percentile(decibels, [5, 95])
     active = np.flatnonzero(decibels > max(loud - 32, quiet + 0.25 * (loud - quiet)))
-    runs = np.split(active, np.flatnonzero(np.diff(active) > 2.5 * _MARGIN_HOPS) + 1)
+    for run in np.split(active, np.flatnonzero(np.diff(active) > 2.5 * _MARGIN_HOPS) + 1):
+        if len(run) > 2 * _MARGIN_HOPS:
+            is_loud[run[0] : run[-1]] = True
+    return is_loud
+
+
+def phrases_of(speech: Samples) -> Sequence[Samples]:
+    """The stretches of clean speech between its pauses, each with a short margin."""
+    edges = np.flatnonzero(np.diff(loud_hops(speech), prepend=False, append=False))
     return [
-        hops[max(run[0] - _MARGIN_HOPS, 0) : run[-1] + _MARGIN_HOPS].ravel()
-        for run in runs
-        if len(run) > 2 * _MARGIN_HOPS
+        speech[max(start - _MARGIN_HOPS, 0) * HOP_SAMPLES : (end + _MARGIN_HOPS) * HOP_SAMPLES]
+        for start, end in edges.reshape(-1, 2).tolist()
     ]

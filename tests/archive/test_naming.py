@@ -158,7 +158,7 @@ def test_a_correction_laid_over_new_turns_covers_its_stretch_and_loses_no_speech
         if n % 3 < 2
     ]
     pieces = list(turns)
-    overlay(pieces, 7, start * tenth, (start + length) * tenth)
+    overlay(pieces, 7, start * tenth, (start + length) * tenth, 400 * tenth)
 
     def ticks(some):
         return [

@@ -248,3 +248,11 @@ def test_an_erasure_that_was_cut_short_is_finished_by_the_same_command(cli, enro
         in cli("speakers", "remove", "Wilhelmina", "--state", enrolled.path, status=1).stderr
     )
     assert not any(b"Wilhelmina" in path.read_bytes() for path in enrolled.path.iterdir())
+
+
+def test_the_first_enrollment_says_what_the_built_in_model_can_be_trusted_with(cli, state):
+    said = [
+        cli("enroll", "--name", name, clip, "--state", state.path).stdout
+        for name, clip in (("Ada", bundled.ADA), ("Ben", bundled.BEN))
+    ]
+    assert ["can be trusted" in text for text in said] == [True, False]

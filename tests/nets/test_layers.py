@@ -7,7 +7,10 @@ import scipy.signal
 from streamspk.features import simulated_channels
 from streamspk.features.filterbank import BANDS, band_powers_of
 from streamspk.features.level import Level
-from streamspk.nets.layers import Layer, Shape, Stack, StackStream
+from streamspk.nets.embedding import EmbeddingNet
+from streamspk.nets.graphs import embedding_graph
+from streamspk.nets.layers import Layer, Shape, Stack
+from streamspk.nets.runtime import NetStream
 from streamspk.units import RATE
 
 SHAPES = (
@@ -43,10 +46,10 @@ def test_a_streamed_stack_is_scipys_correlation_of_the_whole():
         )
         y = np.maximum(sums[:: shape.stride, :: shape.band_stride] + bias, 0)
         x = y + padded[shape.history // 2 :][: len(y)] if shape.residual else y
-    stream = StackStream(Stack(tuple(layers)))
-    np.testing.assert_allclose(
-        np.concatenate([stream.push(inputs[:32]), stream.push(inputs[32:])]), x[:, 0], atol=1e-4
-    )
+    head = rng.normal(size=(6, 5)).astype(np.float32)
+    stream = NetStream(embedding_graph(EmbeddingNet(Stack(tuple(layers)), head)).tobytes())
+    found = np.concatenate([stream.push(inputs[:32]), stream.push(inputs[32:])])
+    np.testing.assert_allclose(found, x.reshape(-1, 4, 6).sum(1) @ head, atol=1e-3)
 
 
 def test_the_level_stage_removes_any_gain():

@@ -8,7 +8,6 @@ import shutil
 import signal
 import socket
 import sqlite3
-import sys
 import time
 from contextlib import closing, suppress
 from itertools import groupby
@@ -17,7 +16,6 @@ from pathlib import Path
 import pytest
 
 from streamspk import bundled
-from streamspk.nets.verifier.hub import not_installed
 from streamspk.state.directory import State
 from streamspk.store import migrations
 from tests import networks
@@ -198,21 +196,6 @@ def test_a_wrong_checksum_is_not_kept(user):
 def test_a_network_that_is_not_the_tested_one_is_not_used_uncalibrated(user):
     user.preamble = ""
     assert_went_on_without(user, "not the tested network")
-
-
-def test_without_onnxruntime_nothing_is_downloaded(user):
-    user.preamble = "sys.modules['onnxruntime'] = None\n"
-    assert_went_on_without(user, "onnxruntime is not installed")
-    (line,) = user.run("verifier", "use", "campplus", status=1)[1].splitlines()
-    assert "onnxruntime is not installed" in line
-    assert user.hub.requests == []
-
-
-def test_a_python_that_has_no_onnxruntime_is_named(monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(sys, "version_info", (3, 15, 0))
-        said = not_installed("onnxruntime")
-    assert "up to Python 3.14" in said
 
 
 def test_offline_it_settles_and_adds_the_verifier_only_when_asked(user):

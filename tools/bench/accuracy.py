@@ -31,6 +31,7 @@ from streamspk.model.profile import derive_profile
 from streamspk.model.recogniser import Recogniser
 from streamspk.names import label
 from streamspk.scoring.roster import Enrolled
+from streamspk.spans import without_self_overlap
 from streamspk.speakers.cleaning import clean_clips
 from streamspk.tuning import MIN_ENROLL_S
 from streamspk.units import RATE
@@ -86,6 +87,7 @@ def scored(reference, turns, namings=None) -> Tally:
         Span(t.start, t.end, label(naming.speaker, t.voice))
         for t, naming in zip(turns, namings, strict=True)
     ]
+    found = without_self_overlap(found, lambda span: span.label)
     return tally(reference, found, lambda name: name.startswith("host-"))
 
 

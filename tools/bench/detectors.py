@@ -15,7 +15,7 @@ from streamspk.audio.media import read_audio
 from streamspk.features.filterbank import CELL_SAMPLES
 from streamspk.model.background import load_model
 from streamspk.model.extractor import whole_clip
-from streamspk.nets.verifier.network import open_session
+from streamspk.nets.runtime import open_session
 from tools.bench.accuracy import reference_of
 
 PEERS = Path(os.environ.get("PEERS", Path.home() / ".cache/streamspk-peers"))

@@ -5,7 +5,8 @@ usage: python -m tools.data.calibrate TRAIN [--verifier ONNX] [--report DEV]
 TRAIN holds speakers/<speaker>/<session>, studios/<studio>/<sex>-<speaker>/<session>, and rooms/,
 noise/ and music/. The trials are made of everyone in a studio, and of the speakers who have several
 sessions; the others give the verifier's cohort. The built-in model's calibration is always written,
-and a known verifier's too if it is given. Run it again after any change to the built-in model.
+and a known verifier's too if it is given. The built-in model knows these people by heart, so
+they are heard by its twin, twin.npz, which build_model.py trains without them.
 
 DEV is laid out in the same way, with other people. `--report` prints what each input of the
 decision is worth on them.
@@ -18,6 +19,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import argparse
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -37,14 +39,12 @@ from streamspk.scoring.roster import prior_odds
 from streamspk.scoring.voiceprint import Voiceprint
 from streamspk.units import RATE
 
+TWIN = Path(__file__).with_name("twin.npz")
 COHORT_PEOPLE = 300
 COHORT_MIN_BYTES = 45_000  # about 15 s
 OTHERS = ("others", "others_fit", "others_channel", "shared_channel", "rival")
 CHANNEL = ("channel", "others_channel", "shared_channel")
 ASM = ("asm", "windowed_llr")
-# The embedding net knows the training speakers by heart, so beside a verifier it would be trusted
-# far too much.
-KNOWN_BY_HEART = ("embedding",)
 ABLATIONS = {
     "all inputs": (),
     "without the other voices": OTHERS,
@@ -60,22 +60,35 @@ def backgrounds_of(folder):
     return Backgrounds(*([read_audio(p) for p in sorted((folder / k).iterdir())] for k in kinds))
 
 
-def sessions_in(folder):
-    return [sorted(speaker.iterdir()) for speaker in sorted(folder.iterdir())]
+class Speaker(NamedTuple):
+    files: list[Path]
+    studio: str | None = None
+    sex: str | None = None
+
+    @property
+    def calibrates(self):
+        return len(self.files) > 1
+
+
+def speakers_in(folder):
+    return [
+        *(Speaker(sorted(own.iterdir())) for own in sorted(folder.glob("speakers/*"))),
+        *(
+            Speaker(sorted(own.iterdir()), own.parent.name, own.name[0])
+            for own in sorted(folder.glob("studios/*/*"))
+        ),
+    ]
 
 
 def people_in(folder):
-    for person in sorted((folder / "studios").glob("*/*")):
-        sessions = [read_audio(path) for path in sorted(person.iterdir())]
-        yield Person(sessions, studio=person.parent.name, sex=person.name[0])
-    for files in sessions_in(folder / "speakers"):
-        if len(files) > 1:
-            yield Person([read_audio(path) for path in files])
+    for speaker in sorted(speakers_in(folder), key=lambda speaker: speaker.studio is None):
+        if speaker.calibrates:
+            yield Person(list(map(read_audio, speaker.files)), speaker.studio, speaker.sex)
 
 
 def cohort_of(recogniser, folder, backgrounds):
     """Two voiceprints of each of some speakers: one clean, and one on another channel."""
-    files = [own[0] for own in sessions_in(folder / "speakers") if len(own) == 1]
+    files = [speaker.files[0] for speaker in speakers_in(folder) if not speaker.calibrates]
     files = [path for path in files if path.stat().st_size > COHORT_MIN_BYTES]
     degraded = list(CHANNELS)[1:]
     voiceprints = []
@@ -105,7 +118,7 @@ def without_verifier(people, layout):
     ]
 
 
-def report(title, recogniser, fitted_on, tried_on, left_out):
+def report(title, recogniser, fitted_on, tried_on):
     """Prints the errors on other people, of decisions that are fitted without some inputs."""
     train = HardTrials(recogniser, fitted_on).decisions(recogniser)
     test = HardTrials(recogniser, tried_on).decisions(recogniser)
@@ -113,13 +126,44 @@ def report(title, recogniser, fitted_on, tried_on, left_out):
     print(f"\n| {title} | Cllr | " + " | ".join(h.name.lower() for h in Hypothesis) + " |")
     print("|---" * (2 + len(Hypothesis)) + "|")
     for name, without in ABLATIONS.items():
-        llrs = fit_decision(train, (*left_out, *without)).llrs(test.inputs)
+        llrs = fit_decision(train, without).llrs(test.inputs)
         bits = np.logaddexp(0, np.where(is_true, -llrs, llrs)) / np.log(2)
         cllr = np.mean([np.average(bits[k], weights=test.weights[k]) for k in (is_true, ~is_true)])
         is_wrong = (llrs > np.log(4 / prior_odds(1))) != is_true
         kinds = (test.hypotheses == hypothesis for hypothesis in Hypothesis)
         errors = (100 * np.average(is_wrong[k], weights=test.weights[k]) for k in kinds)
         print(f"| {name} | {cllr:.3f} | " + " | ".join(f"{error:.2f}" for error in errors) + " |")
+
+
+def write_calibrated(model, train, verifier_file, dev=None):
+    """Writes the model into the package with its twin's calibrations, and a verifier's beside it."""
+    verifier = prepare(verifier_file.read_bytes()).verifier if verifier_file else None
+    twin = load_model(TWIN)
+    embedder = uncalibrated(twin, verifier)
+    layout = uncalibrated(twin).layout
+
+    def embedded(folder):
+        return list(embed_people(embedder, people_in(folder), backgrounds_of(folder)))
+
+    people = embedded(train)
+    others = embedded(dev) if dev else None
+    calibrations = fit_calibrations_of(twin, without_verifier(people, layout))
+    twin = msgspec.structs.replace(twin, calibrations=calibrations)
+    save_model(msgspec.structs.replace(model, calibrations=calibrations), BUILTIN)
+    if others:
+        plain = (without_verifier(some, layout) for some in (people, others))
+        report("Built in", Recogniser(twin), *plain)
+    if verifier is None:
+        return
+    cohort = cohort_of(embedder, train, backgrounds_of(train))
+    beside = fit_verifier(twin, verifier, people, cohort)
+    alone = fit_verifier(twin, verifier, people, cohort, ("embedding", *CHANNEL, *ASM))
+    for old in bundled.VERIFIERS.glob(f"{verifier.known}-*.npz"):
+        old.unlink()
+    (bundled.VERIFIERS / f"{verifier.known}-{model.id}.npz").write_bytes(beside.to_bytes())
+    (bundled.VERIFIERS / f"{verifier.known}-alone.npz").write_bytes(alone.to_bytes())
+    if others:
+        report(verifier.known, Recogniser(twin, verifier, beside), people, others)
 
 
 def main():
@@ -130,34 +174,7 @@ def main():
     parser.add_argument("--verifier", type=Path)
     parser.add_argument("--report", type=Path)
     given = parser.parse_args()
-    verifier = prepare(given.verifier.read_bytes()).verifier if given.verifier else None
-    model = load_model()
-    embedder = uncalibrated(model, verifier)
-    layout = uncalibrated(model).layout
-
-    def embedded(folder):
-        return list(embed_people(embedder, people_in(folder), backgrounds_of(folder)))
-
-    people = embedded(given.train)
-    others = embedded(given.report) if given.report else None
-    calibrations = fit_calibrations_of(model, without_verifier(people, layout))
-    model = msgspec.structs.replace(model, calibrations=calibrations)
-    save_model(model, BUILTIN)
-    if others:
-        plain = (without_verifier(some, layout) for some in (people, others))
-        report("Built in", Recogniser(model), *plain, ())
-    if verifier is None:
-        return
-    cohort = cohort_of(embedder, given.train, backgrounds_of(given.train))
-    beside = fit_verifier(model, verifier, people, cohort, KNOWN_BY_HEART)
-    alone = fit_verifier(model, verifier, people, cohort, (*KNOWN_BY_HEART, *CHANNEL, *ASM))
-    for old in bundled.VERIFIERS.glob(f"{verifier.known}-*.npz"):
-        old.unlink()
-    (bundled.VERIFIERS / f"{verifier.known}-{model.id}.npz").write_bytes(beside.to_bytes())
-    (bundled.VERIFIERS / f"{verifier.known}-alone.npz").write_bytes(alone.to_bytes())
-    if others:
-        recogniser = Recogniser(model, verifier, beside)
-        report(verifier.known, recogniser, people, others, KNOWN_BY_HEART)
+    write_calibrated(load_model(), given.train, given.verifier, given.report)
 
 
 if __name__ == "__main__":

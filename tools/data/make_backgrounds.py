@@ -20,11 +20,13 @@ import soundfile
 from parselmouth.praat import call
 
 RATE = 16_000
-PIECE_S = 100
-SONGS = 260
+PIECE_S = 70
+SONGS = 400
 MUSIC = {
     "asterisk-moh-opsound-g722": ["**/*.g722"],
+    "drascula-music": ["**/*.ogg"],
     "fretsonfire-songs-muldjord": ["**/*.ogg"],
+    "fretsonfire-songs-sectoid": ["**/*.ogg"],
     "hyperrogue-music": ["**/music/hr3-*.ogg", "**/music/hr-domina-*.ogg"],
     "singularity-music": ["**/*.ogg"],
     "sonic-pi-samples": ["**/loop_*.flac", "**/guit_*.flac", "**/ambi_*.flac", "**/tabla_*.flac"],
@@ -96,7 +98,7 @@ def main(train: Path, out: Path) -> None:
                 path
                 for pattern in patterns
                 for path in Path(folder).glob(pattern)
-                if path.is_file()
+                if path.is_file() and not path.is_symlink()
             )
             for number, path in enumerate(paths):
                 samples = read(path)

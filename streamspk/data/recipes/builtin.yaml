@@ -2,7 +2,11 @@
 networks: train
 network:
   voice_steps: 7500
+  crops: 512
   detector_steps: 13000
+  conversations: 96
+  codecs: [gsm, amr, mp3, aac, opus]
+  teacher: onnx-community/pyannote-segmentation-3.0
 augment: true
 cepstra:
   count: 20

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import fcntl
 import hashlib
-import importlib.util
 import logging
 import os
 import platform
@@ -24,7 +23,7 @@ import platformdirs
 
 from streamspk.atomic import write_file
 from streamspk.errors import StreamspkError
-from streamspk.nets.verifier.hub import HUB, DownloadError, HubFile, is_offline, not_installed
+from streamspk.nets.verifier.hub import HUB, DownloadError, HubFile, is_offline
 
 if TYPE_CHECKING:
     from streamspk.nets.verifier.download import StallTimer
@@ -53,9 +52,6 @@ def load_verifier(
     A download fails once it has stood still for `patience_s`. `on_move` is called as it moves.
     """
     wanted = _hub_file(source)
-    for library in ("onnxruntime", "onnx"):
-        if importlib.util.find_spec(library) is None:
-            raise StreamspkError(not_installed(library))
     path = _path(wanted, ".prepared")
     if prepared := _read_prepared(path):
         return prepared

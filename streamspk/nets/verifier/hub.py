@@ -1,7 +1,6 @@
 """The verifiers that have a short name, and what can stand in the way of having one."""
 
 import os
-import sys
 from dataclasses import dataclass
 
 from streamspk.errors import StreamspkError
@@ -25,7 +24,6 @@ HUB = {
         "aa3cfc16963a10586a9393f5035d6d6b57e98d358b347f80c2a30bf4f00ceba2",
     ),
 }
-LIBRARIES = ("onnxruntime", "onnx", "huggingface_hub")
 
 
 class DownloadError(StreamspkError):
@@ -42,10 +40,3 @@ class DownloadError(StreamspkError):
 def is_offline() -> bool:
     """Reads $HF_HUB_OFFLINE as the hub's library does, without loading that."""
     return os.environ.get("HF_HUB_OFFLINE", "").upper() in {"1", "ON", "YES", "TRUE"}
-
-
-def not_installed(library: str) -> str:
-    """Says that one of LIBRARIES is missing, and why if the install leaves it out."""
-    if library == "onnxruntime" and sys.version_info >= (3, 15):
-        return "onnxruntime is not installed: streamspk brings it only up to Python 3.14"
-    return f"{library} is not installed"

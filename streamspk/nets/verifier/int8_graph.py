@@ -9,7 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from streamspk.arrays import Floats
-from streamspk.nets.verifier.network import open_session
+from streamspk.nets.runtime import open_session
 
 # 7 bits. With 8, processors without VNNI saturate a pair of products, and give other results.
 WEIGHT_LIMIT = 63

@@ -1,51 +1,20 @@
 """The verifier: a large ONNX speaker-embedding network that reads the shared filterbank."""
 
 import hashlib
-import os
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from streamspk.arrays import Floats
 from streamspk.errors import StreamspkError
 from streamspk.features.filterbank import BANDS
+from streamspk.nets.runtime import last_clause, open_session
 from streamspk.units import RATE
-
-# onnxruntime reads this as it loads. streamspk sends nothing anywhere.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-
-import onnxruntime
 
 KNOWN_KEY = "streamspk.known"
 ID_KEY = "streamspk.id"
 MIN_FRAMES = 32  # the networks halve time up to three times, then take a standard deviation over it
 SPEECH_BAND_POWER = 0.15  # the mean of speech at -26 dBFS, a usual level in training corpora
 _KALDI_FLOOR = np.finfo(np.float32).eps
-
-
-def open_session(network: bytes, save_simplified: Path | None = None) -> Any:
-    """Opens a network on one thread.
-
-    `save_simplified` gets the graph with constants and batch norms folded, in standard operators.
-    """
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = 4
-    options.enable_mem_pattern = False  # it would keep a plan for every length of input
-    if save_simplified:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-        options.optimized_model_filepath = str(save_simplified)
-    try:
-        return onnxruntime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # onnxruntime's exceptions share no base
-        raise StreamspkError(
-            f"not an ONNX network that can be run: {_last_clause(error)}"
-        ) from error
-
-
-def _last_clause(error: Exception) -> str:
-    return " ".join(str(error).rpartition(" : ")[2].split())
 
 
 class Verifier:
@@ -92,7 +61,7 @@ class Verifier:
             output = np.asarray(outputs[-1], np.float32)
         except Exception as error:
             raise StreamspkError(
-                f"the network fails on a spectrum: {_last_clause(error)}"
+                f"the network fails on a spectrum: {last_clause(error)}"
             ) from error
         if output.ndim != 2 or len(output) != 1:
             raise StreamspkError(

@@ -16,8 +16,9 @@ from streamspk import bundled
 from streamspk.arrays import Floats
 from streamspk.errors import StreamspkError
 from streamspk.features.filterbank import BAND_CENTRES_HZ, band_powers_of
+from streamspk.nets.runtime import open_session
 from streamspk.nets.verifier.int8_campplus import rewritten
-from streamspk.nets.verifier.network import ID_KEY, KNOWN_KEY, Verifier, open_session
+from streamspk.nets.verifier.network import ID_KEY, KNOWN_KEY, Verifier
 from streamspk.npz import digest
 
 log = logging.getLogger(__name__)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from streamspk.audio.codecs import BIT_RATES
 from streamspk.errors import StreamspkError
 from streamspk.nets.layers import Shape
 
@@ -33,10 +34,16 @@ class NetworkSettings:
     detector_steps: int = 7000  # of the segmentation net
     conversations: int = 128  # of 16 s, in a step
     speeds: tuple[float, ...] = (0.84, 0.92, 1.0, 1.08, 1.16)  # each makes another speaker
+    codecs: tuple[str, ...] = ("gsm", "mp3", "aac", "opus")  # and "amr", which needs sox
+    teacher: str | None = None  # a pyannote segmentation model: an ONNX file, or its hub repository
 
     def __post_init__(self) -> None:
         counts = (self.voice_steps, self.crops, self.detector_steps, self.conversations)
         if min(counts) < 1 or not self.speeds:
             raise StreamspkError(
                 "network: every setting must be at least 1, with at least one speed"
+            )
+        if unknown := set(self.codecs) - set(BIT_RATES):
+            raise StreamspkError(
+                f"network: there is no codec {min(unknown)}, only {', '.join(BIT_RATES)}"
             )

@@ -8,10 +8,11 @@ from torch.nn import functional
 
 from streamspk.nets.embedding import EmbeddingNet
 from streamspk.nets.layers import Shape, context_frames
-from streamspk.nets.segmentation import CHANGE_LAG, SPEECH_LAG, SegmentationNet
+from streamspk.nets.segmentation import LAGS, SegmentationNet
 from streamspk.training.nets.torch_layers import TorchStack, to_numpy
 
 _LOGIT_SCALE = 30.0
+_IGNORED = -100  # the target that `cross_entropy` passes over
 
 
 class TorchEmbeddingNet(nn.Module):
@@ -23,27 +24,36 @@ class TorchEmbeddingNet(nn.Module):
         super().__init__()
         self.stack = TorchStack(shapes)
         self.dropout = dropout
+        self.rival = 0.0
+        self.short = 0.3
         self.head = nn.Linear(shapes[-1].channels, dimensions, bias=False)
         self.centres = nn.Parameter(torch.randn(speakers, dimensions) * 0.05)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        hidden = functional.dropout(self.stack(inputs), self.dropout, self.training)
-        steps: Tensor = self.head(hidden)
-        return steps
+        """The last layer's steps. The head on their sum gives the embedding."""
+        return functional.dropout(self.stack(inputs), self.dropout, self.training)
 
-    def loss(self, inputs: Tensor, speakers: Tensor, margin: float) -> Tensor:
-        """Additive-margin softmax on the crop, and more weakly on its first quarter."""
-        steps = self(inputs).float()
+    def loss(self, inputs: Tensor, voices: Tensor, is_used: Tensor, margin: float) -> Tensor:
+        """Additive-margin softmax on the crop, and more weakly on its first quarter.
+
+        `voices` and `is_used` are (sharers, channels). A crop must be nearer to its voice's centre
+        than to every other centre, and also than to the other voices on its own channel.
+        """
+        steps = self(inputs)
         centres = functional.normalize(self.centres)
+        is_rival = (voices[:, None] != voices) & is_used  # (sharers, sharers, channels)
+        targets = torch.where(is_used, voices, _IGNORED).flatten()
         total = torch.zeros((), device=inputs.device)
-        for window, weight, share in (
-            (steps, 1.0, 1.0),
-            (steps[:, : steps.shape[1] // 4], 0.3, 0.3),
-        ):
-            cosines = (functional.normalize(window.sum(1)) @ centres.T).float()
-            margins = torch.full_like(cosines[:, :1], -margin * share)
-            cosines = cosines.scatter_add(1, speakers[:, None], margins)
-            total = total + weight * functional.cross_entropy(_LOGIT_SCALE * cosines, speakers)
+        for window, weight in ((steps, 1.0), (steps[:, : steps.shape[1] // 4], self.short)):
+            vectors = functional.normalize(self.head(window.mean(1)).float())
+            cosines = (vectors @ centres.T).float()
+            margins = torch.full_like(cosines[:, :1], -margin * weight)
+            cosines = cosines.scatter_add(1, voices.reshape(-1, 1), margins)
+            shared = vectors.unflatten(0, voices.shape)
+            rivals = torch.where(is_rival, (shared[:, None] * shared).sum(3) + self.rival, -1)
+            logits = _LOGIT_SCALE * torch.cat([cosines, rivals.transpose(1, 2).flatten(0, 1)], 1)
+            losses = functional.cross_entropy(logits, targets, reduction="sum")
+            total = total + weight * losses / len(targets)
         return total
 
     def export(self) -> EmbeddingNet:
@@ -51,13 +61,13 @@ class TorchEmbeddingNet(nn.Module):
 
 
 class TorchSegmentationNet(nn.Module):
-    """The segmentation net: a stack, a GRU, and the log odds of speech and of a change."""
+    """The segmentation net: a stack, a GRU, and the log odds of speech, change and overlap."""
 
     def __init__(self, shapes: Sequence[Shape], hidden: int) -> None:
         super().__init__()
         self.stack = TorchStack(shapes)
         self.memory = nn.GRU(shapes[-1].channels, hidden, batch_first=True)
-        self.head = nn.Linear(hidden, 2)
+        self.head = nn.Linear(hidden, len(LAGS))
 
     def forward(self, inputs: Tensor) -> Tensor:
         cells = self.stack(functional.pad(inputs, (0, 0, context_frames(self.stack.shapes), 0)))
@@ -65,11 +75,14 @@ class TorchSegmentationNet(nn.Module):
             logits: Tensor = self.head(self.memory(cells.float())[0])
         return logits
 
-    def loss(self, inputs: Tensor, speech: Tensor, change: Tensor) -> Tensor:
+    def loss(self, inputs: Tensor, labels: Tensor) -> Tensor:
+        """`labels` are (batch, cells, 3), in the order of the outputs."""
         logits = self(inputs)
         losses = [
-            functional.binary_cross_entropy_with_logits(logits[:, lag:, column], labels[:, :-lag])
-            for column, (labels, lag) in enumerate(((speech, SPEECH_LAG), (change, CHANGE_LAG)))
+            functional.binary_cross_entropy_with_logits(
+                logits[:, lag:, column], labels[:, :-lag, column % labels.shape[2]]
+            )
+            for column, lag in enumerate(LAGS)
         ]
         return torch.stack(losses).sum()
 

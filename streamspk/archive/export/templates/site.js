@@ -15,9 +15,7 @@ function play(start, end = Infinity, source) {
 function showTime(time) {
   const { from, to } = lanes.dataset;
   document.getElementById("playhead").style.left = `${(100 * (time - from)) / (to - from)}%`;
-  const now = turns.findLast((row) => row.dataset.start <= time + 0.01);
-  document.querySelector("tr.now")?.classList.remove("now");
-  if (now && time < now.dataset.until) now.classList.add("now");
+  for (const row of turns) row.classList.toggle("now", row.dataset.start <= time + 0.01 && time + 0.01 < row.dataset.until);
 }
 
 function drawAxis() {
