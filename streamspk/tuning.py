@@ -122,6 +122,7 @@ NEAREST_COHORT = 30  # tuned: the cohort voices that normalise a score
 STRANGER_ODDS = 0.7  # tuned: strangers are four voices in ten
 MIN_ROSTER = 13  # tuned: with fewer people enrolled, strangers are commoner
 CONTEXT_REACH = 5  # by design: a voice is judged beside those whose numbers are this near its own
+MIN_OPEN_MEMBERSHIP = 0.95  # tuned: below it, an open turn waits for more speech to be named
 KEPT_NAME_SHARE = 0.5  # by design: of `least_confidence`, down to which an open turn keeps its name
 REMATCH_GROWTH = 0.25  # by design, for time: a voice that grows this much is matched within a turn
 OTHER_VOICE_HALF_S = 3.0  # by design: another voice with this much speech counts half

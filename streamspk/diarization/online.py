@@ -99,8 +99,13 @@ class Engine:
             last = self._matched = _Matched(roster, heard, roster.match_voices(turn.voiceprints))
         return last.matches[turn.voice]
 
-    def _may_keep_name(self, naming: Naming) -> bool:
-        """An open turn's name outlasts a passing doubt, so that captions do not flicker."""
+    def _may_wait(self, turn: TurnClustered, naming: Naming) -> bool:
+        """Whether an open turn's new label can wait for more speech, so that captions are steady.
+
+        A name waits until the turn is surely its voice's, and then outlasts a passing doubt.
+        """
+        if naming.speaker:
+            return turn.membership < tuning.MIN_OPEN_MEMBERSHIP
         least = self.pipeline.least_confidence * tuning.KEPT_NAME_SHARE
         return any(
             best.speaker == self._announced_label and best.confidence >= least
@@ -120,7 +125,7 @@ class Engine:
             return
         naming = self._match(step).naming(self.pipeline.least_confidence, step.membership)
         shown = label(naming.speaker, step.voice)
-        if shown != self._announced_label and (step.is_final or not self._may_keep_name(naming)):
+        if shown != self._announced_label and (step.is_final or not self._may_wait(step, naming)):
             self._announced_label = shown
             yield OpenTurn(at, self._turn, start, step.voice, naming)
         if step.is_final:

@@ -136,7 +136,7 @@ def report(title, recogniser, fitted_on, tried_on):
 
 
 def write_calibrated(model, train, verifier_file, dev=None):
-    """Writes the model into the package with its twin's calibrations, and a verifier's beside it."""
+    """Writes the model into the package with its twin's calibrations, and a verifier's."""
     verifier = prepare(verifier_file.read_bytes()).verifier if verifier_file else None
     twin = load_model(TWIN)
     embedder = uncalibrated(twin, verifier)

@@ -19,10 +19,8 @@ CROP_HOPS = 320
 CROP_FRAMES = 280
 CONVERSATION_HOPS = 1600
 SHARERS = 8  # this many voices pass through one channel
-EQUALISER_DB = 6.0
-STUDIO_SHARE = 0.12  # of the channels, whose voices also shared a real microphone
-STRENGTH = 1.0
-AT_SPEEDS = 0.0
+_EQUALISER_DB = 6.0
+_STUDIO_SHARE = 0.12  # of the channels, whose voices also shared a real microphone
 _MAX_PINNED_BYTES = 1 << 24
 
 
@@ -57,11 +55,9 @@ class Batches:
     def crops(self, count: int) -> Crops:
         """About `count` crops, at a random tempo."""
         rng = self.augmenter.rng
-        clips = self.speech.casts(
-            -(-count // SHARERS), SHARERS, STUDIO_SHARE, AT_SPEEDS, rng
-        ).T.copy()
+        clips = self.speech.casts(-(-count // SHARERS), SHARERS, _STUDIO_SHARE, 0, rng).T.copy()
         audio = self.speech.pool.excerpts(clips.ravel(), CROP_HOPS, rng).unflatten(0, clips.shape)
-        audio = self.augmenter.anywhere(audio, STRENGTH, EQUALISER_DB).flatten(0, 1)
+        audio = self.augmenter.anywhere(audio, equaliser_db=_EQUALISER_DB).flatten(0, 1)
         powers = self._frontend.powers(audio, int(rng.integers(140, 181)))[:, -CROP_FRAMES:]
         return Crops(self._inputs(powers, 0.4), clips)
 

@@ -46,8 +46,6 @@ SCENES = (
     Scene(0.2, 0.3, 7, 0.45, 2.0, 0.13, silence=0.25, interlude=0, distant=0.7, bumps=0.8),
     Scene(0.16, is_spoken=False),  # songs and noise
 )
-BURIED = (0.2, -12.0, -5.0)
-BED_DB = (-15.0, 3.0)
 
 
 class Conversations(NamedTuple):
@@ -178,7 +176,7 @@ def _interludes(speech: SpeechPool, augmenter: Augmenter, songs: Tensor, hops: i
     count = len(songs)
     # Some singers all but speak. What gives them away is a voice that stays below the band.
     buried = speech.pool.draw(count, hops, rng) * backend.column(
-        augmenter.sometimes(count, *BURIED)
+        augmenter.sometimes(count, 0.2, -12, -5)
     )
     is_noise = backend.column(rng.random(count) < 0.3)
     noise = augmenter.noise.draw(count, hops, rng)
@@ -214,7 +212,7 @@ def simulate(speech: SpeechPool, augmenter: Augmenter, count: int, hops: int) ->
     audio = (
         _heard(tracks.flatten(2), columns, augmenter)
         + interludes * backend.put(interlude_gains).repeat_interleave(HOP_SAMPLES, 1)
-        + songs * backend.column(augmenter.sometimes(count, columns.music_bed, *BED_DB))
+        + songs * backend.column(augmenter.sometimes(count, columns.music_bed, -15, 3))
         + _bumps(speech, columns, augmenter, hops)
     )
     return Conversations(augmenter.anywhere(audio, 0.7), *labels_of(is_speaking))

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from streamspk.atomic import replacing
 from streamspk.progress import Progress
 
-RATE = 4e-3
+_RATE = 4e-3
 CHECKPOINT_S = 60.0
 _WARM_UP = 0.03
 _MAX_GRADIENT = 3.0
@@ -33,7 +33,7 @@ def train_loop(
         {"params": [p for p in modules.parameters() if p.ndim > 1], "weight_decay": decay},
         {"params": [p for p in modules.parameters() if p.ndim <= 1], "weight_decay": 0},
     ]
-    optimiser = torch.optim.AdamW(groups, RATE, betas=(0.9, 0.98), fused=True)
+    optimiser = torch.optim.AdamW(groups, _RATE, betas=(0.9, 0.98), fused=True)
     first = 0
     if checkpoint and checkpoint.exists():
         first, weights, moments = torch.load(checkpoint, "cpu", weights_only=True)
@@ -44,7 +44,7 @@ def train_loop(
     for step in range(first, steps):
         cosine = (1 + math.cos(math.pi * step / steps)) / 2
         for group in optimiser.param_groups:
-            group["lr"] = RATE * min(step / steps / _WARM_UP + 0.01, cosine)
+            group["lr"] = _RATE * min(step / steps / _WARM_UP + 0.01, cosine)
         loss = loss_at(step)
         optimiser.zero_grad()
         torch.autograd.backward(loss)

@@ -17,12 +17,13 @@ EMBEDDING_SHAPES = (
 EMBEDDING_DIMENSIONS = 192
 SEGMENTATION_SHAPES = (
     Shape(16, steps=4, stride=2, bands=5, band_stride=2),
-    Shape(16, steps=4, stride=2, bands=3, band_stride=2),
-    Shape(96),
-    Shape(96, steps=3, residual=True),
-    Shape(128, steps=4, stride=4),
+    Shape(32, steps=4, stride=2, bands=3, band_stride=2),
+    Shape(32, steps=3, bands=3, band_stride=2),
+    Shape(128),
+    Shape(128, steps=3, residual=True),
+    Shape(160, steps=4, stride=4),
 )
-SEGMENTATION_MEMORY = 128
+SEGMENTATION_MEMORY = 160
 
 
 @dataclass(frozen=True)

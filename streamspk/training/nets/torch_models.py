@@ -12,6 +12,8 @@ from streamspk.nets.segmentation import LAGS, SegmentationNet
 from streamspk.training.nets.torch_layers import TorchStack, to_numpy
 
 _LOGIT_SCALE = 30.0
+_QUARTER_WEIGHT = 0.3
+_LABEL_WEIGHTS = (1.0, 3.0, 1.5)  # changes and overlap are rare, so their losses are small
 _IGNORED = -100  # the target that `cross_entropy` passes over
 
 
@@ -24,8 +26,6 @@ class TorchEmbeddingNet(nn.Module):
         super().__init__()
         self.stack = TorchStack(shapes)
         self.dropout = dropout
-        self.rival = 0.0
-        self.short = 0.3
         self.head = nn.Linear(shapes[-1].channels, dimensions, bias=False)
         self.centres = nn.Parameter(torch.randn(speakers, dimensions) * 0.05)
 
@@ -44,13 +44,13 @@ class TorchEmbeddingNet(nn.Module):
         is_rival = (voices[:, None] != voices) & is_used  # (sharers, sharers, channels)
         targets = torch.where(is_used, voices, _IGNORED).flatten()
         total = torch.zeros((), device=inputs.device)
-        for window, weight in ((steps, 1.0), (steps[:, : steps.shape[1] // 4], self.short)):
+        for window, weight in ((steps, 1.0), (steps[:, : steps.shape[1] // 4], _QUARTER_WEIGHT)):
             vectors = functional.normalize(self.head(window.mean(1)).float())
             cosines = (vectors @ centres.T).float()
             margins = torch.full_like(cosines[:, :1], -margin * weight)
             cosines = cosines.scatter_add(1, voices.reshape(-1, 1), margins)
             shared = vectors.unflatten(0, voices.shape)
-            rivals = torch.where(is_rival, (shared[:, None] * shared).sum(3) + self.rival, -1)
+            rivals = torch.where(is_rival, (shared[:, None] * shared).sum(3), -1)
             logits = _LOGIT_SCALE * torch.cat([cosines, rivals.transpose(1, 2).flatten(0, 1)], 1)
             losses = functional.cross_entropy(logits, targets, reduction="sum")
             total = total + weight * losses / len(targets)
@@ -78,13 +78,13 @@ class TorchSegmentationNet(nn.Module):
     def loss(self, inputs: Tensor, labels: Tensor) -> Tensor:
         """`labels` are (batch, cells, 3), in the order of the outputs."""
         logits = self(inputs)
-        losses = [
-            functional.binary_cross_entropy_with_logits(
-                logits[:, lag:, column], labels[:, :-lag, column % labels.shape[2]]
+        total = torch.zeros((), device=inputs.device)
+        for column, lag in enumerate(LAGS):
+            kind = column % len(_LABEL_WEIGHTS)
+            total = total + _LABEL_WEIGHTS[kind] * functional.binary_cross_entropy_with_logits(
+                logits[:, lag:, column], labels[:, :-lag, kind]
             )
-            for column, lag in enumerate(LAGS)
-        ]
-        return torch.stack(losses).sum()
+        return total
 
     def export(self) -> SegmentationNet:
         gates_in, gates_back, bias_in, bias_back = self.memory.parameters()
