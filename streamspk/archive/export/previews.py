@@ -36,14 +36,14 @@ def playable(recording: Recording, folder: Path, always_copy: bool) -> Path | No
         log.warning("%r: %s", os.fspath(source), error)
         return None
     with media:
-        is_whole = recording.status == "done" and not recording.channel
+        is_whole = recording.status == "done" and not recording.selection
         if media.plays_in_browsers and is_whole and not always_copy:
             return source
         with replacing(copy) as draft, draft.open("wb") as file, av.open(file, "w", "ogg") as out:
             track = out.add_stream(
                 "libopus", RATE, {"compression_level": "0"}, layout="mono", bit_rate=_BITS_PER_S
             )
-            for chunk in media.chunks(recording.channel or None):
+            for chunk in media.chunks(recording.selection):
                 frame = av.AudioFrame.from_ndarray(chunk[None], "flt", "mono")
                 frame.rate = RATE
                 out.mux(track.encode(frame))

@@ -14,7 +14,7 @@ from streamspk.features.filterbank import BLOCK_SAMPLES, CELL_FRAMES, CELL_SAMPL
 from streamspk.features.level import Level
 from streamspk.model.background import load_model
 from streamspk.nets.layers import network_input
-from streamspk.nets.segmentation import SegmentationStream
+from streamspk.nets.runtime import NetStream
 from streamspk.units import RATE
 
 _INTERJECTION_CELLS = 4
@@ -67,9 +67,9 @@ def listen(sources: Floats, rate: int) -> Hearing:
 
 def _speech_odds(log_bands: Floats) -> Floats:
     """Each cell's log odds of speech. The net lags by a cell, so the last is as the one before."""
-    net = load_model().segmentation_net
-    assert net is not None
-    odds = SegmentationStream(net).push(network_input(log_bands))[:, 0]
+    graph, _ = load_model().onnx_files
+    assert graph is not None
+    odds = NetStream(graph).push(network_input(log_bands))[:, 0]
     return np.append(odds[1:], odds[-1])
 
 
