@@ -62,7 +62,7 @@ class ClusterSettings:
     """Clustering. All tuned. Thresholds are cosines, relative to the calibration's own."""
 
     first_threshold: float = 1.05  # a factor, for the average linkage
-    merge_offset: float = 0.18
+    merge_offset: float = 0.12
     per_agreement: float = 0.4
     large_s: float = 30.0  # a cluster with less speech is small
     per_smallness: float = 0.11  # times log(large_s / seconds)
@@ -140,6 +140,7 @@ TELEPHONE_PIECES = 6  # and of its copy on the telephone
 # Calibration
 TARGET_PRIOR = 0.05  # by design: the share of true trials at which errors are weighed
 LOOKALIKE_SHARE = 0.05  # by design: of the people without a studio, each one's hard strangers
+CHANNEL_DIRECTIONS = 3  # tuned: of a verifier's embeddings, which are removed
 DECISION_RIDGE = 1e-4  # tuned: over the number of people, the penalty on the decision's weights
 
 

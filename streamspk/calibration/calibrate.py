@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 import msgspec
 import numpy as np
 
-from streamspk.calibration.channels import Backgrounds
+from streamspk.arrays import Floats
+from streamspk.calibration.channels import CHANNELS, Backgrounds
 from streamspk.calibration.people import (
     MIN_PERSON_S,
     EmbeddedPerson,
@@ -27,6 +28,7 @@ from streamspk.scoring.calibration import ScoreCalibration
 from streamspk.scoring.fitting import fit_calibrations, fit_decision, fit_shares
 from streamspk.scoring.fusion import PartScorer
 from streamspk.scoring.voiceprint import Voiceprint
+from streamspk.tuning import CHANNEL_DIRECTIONS
 
 if TYPE_CHECKING:
     from streamspk.nets.verifier.network import Verifier
@@ -67,6 +69,23 @@ def fit_calibrations_of(model: Model, people: Sequence[EmbeddedPerson]) -> Calib
     return msgspec.structs.replace(calibrations, decision=decision)
 
 
+def _mean_embedding(voiceprint: Voiceprint) -> Floats:
+    return voiceprint.verifier.vector / voiceprint.verifier.seconds
+
+
+def _channel_directions(people: Sequence[EmbeddedPerson]) -> Floats | None:
+    """The main directions in which the same people's mean embedding moves from channel to channel.
+
+    Along them, strangers on one line sound alike, and a speaker sounds unlike their enrollment.
+    """
+    complete = [person.pieces for person in people if all(map(len, person.pieces.values()))]
+    if not complete:
+        return None
+    means = np.mean([[_mean_embedding(own[c].sum()) for c in CHANNELS] for own in complete], axis=0)
+    directions = np.linalg.svd(means - means.mean(0), full_matrices=False)[2]
+    return halved(directions[:CHANNEL_DIRECTIONS])
+
+
 def fit_verifier(
     model: Model,
     verifier: Verifier,
@@ -82,12 +101,12 @@ def fit_verifier(
     recogniser = uncalibrated(model, verifier)
     everyone = (pieces.sum() for person in people for pieces in person.pieces.values())
     heard = (Voiceprint.stack(recogniser.layout, everyone) if cohort is None else cohort).sum()
-    centre = halved(heard.verifier.vector / heard.verifier.seconds)
-    scorer = PartScorer("verifier", ScoreCalibration(), centre=centre)
+    centre = halved(_mean_embedding(heard))
+    channels = _channel_directions(people)
+    scorer = PartScorer("verifier", ScoreCalibration(), centre=centre, channels=channels)
     strangers = centre[None][:0] if cohort is None else halved(scorer.unit_directions(cohort))
-    start = VerifierCalibration(
-        centre, strangers, ScoreCalibration(), recogniser.across.parts[-1].calibration, 1, 1
-    )
+    usual = recogniser.across.parts[-1].calibration
+    start = VerifierCalibration(centre, strangers, ScoreCalibration(), usual, 1, 1, None, channels)
     recogniser = Recogniser(model, verifier, start)
     trials = HardTrials(recogniser, people)
     fitted = []
@@ -102,7 +121,9 @@ def fit_verifier(
             model_share, share = fit_shares([own, [replace(part, calibration=alone)]], trial_sets)
         fitted.append((alone.times(share), model_share))
     (within, model_within), (across, model_across) = fitted
-    calibration = VerifierCalibration(centre, strangers, within, across, model_within, model_across)
+    calibration = replace(
+        start, within=within, across=across, model_within=model_within, model_across=model_across
+    )
     decisions = trials.decisions(Recogniser(model, verifier, calibration))
     return replace(calibration, decision=fit_decision(decisions, without))
 

@@ -41,6 +41,7 @@ class VerifierCalibration:
     model_within: float = 0.5
     model_across: float = 0.5
     decision: DecisionCalibration | None = None  # None: the sum of the `across` ratios
+    channels: Floats | None = None  # the directions in which lines and codecs move every voice
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> VerifierCalibration:
@@ -89,7 +90,11 @@ class Recogniser:
         if verifier:
             assert calibration is not None
             part = PartScorer(
-                "verifier", calibration.within, calibration.cohort, calibration.centre
+                "verifier",
+                calibration.within,
+                calibration.cohort,
+                calibration.centre,
+                calibration.channels,
             )
             within.append(part)
             across.append(replace(part, calibration=calibration.across))

@@ -51,14 +51,16 @@ class NetStream:
     """
 
     def __init__(self, graph: bytes) -> None:
-        self._session = _shared_session(graph)
-        first, *memories = self._session.get_inputs()
+        self._graph = graph
+        session = _shared_session(graph)
+        first, *memories = session.get_inputs()
         self._input = first.name
         self._memory = {given.name: np.zeros(given.shape, np.float32) for given in memories}
-        self._outputs = [output.name for output in self._session.get_outputs()]
+        self._outputs = [output.name for output in session.get_outputs()]
 
     def push(self, inputs: Floats) -> Floats:
         """Whole blocks of `network_input` in, and a row for each cell out."""
-        rows, *memory = self._session.run(self._outputs, {self._input: inputs, **self._memory})
+        given = {self._input: inputs, **self._memory}
+        rows, *memory = _shared_session(self._graph).run(self._outputs, given)
         self._memory = dict(zip(self._memory, memory, strict=True))
         return rows  # type: ignore[no-any-return]

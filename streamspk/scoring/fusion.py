@@ -72,6 +72,7 @@ class PartScorer:
     calibration: ScoreCalibration
     cohort: Floats | None = None  # (strangers, D), each of length 1
     centre: Floats | None = None  # a second's mean vector, which is taken off
+    channels: Floats | None = None  # (K, D) orthonormal directions, which are removed after that
     projection: NuisanceProjection | None = None
 
     def part_of(self, voiceprints: Voiceprint) -> Part:
@@ -83,9 +84,14 @@ class PartScorer:
         part = self.part_of(voiceprints)
         if self.projection:
             return self.projection.split(part.vector)[0]
-        if self.centre is not None:
-            return part.vector - part.seconds[:, None] * self.centre
-        return part.vector.copy()
+        if self.centre is None:
+            return part.vector.copy()
+        centred = part.vector - part.seconds[:, None] * self.centre
+        return (
+            centred
+            if self.channels is None
+            else centred - centred @ self.channels.T @ self.channels
+        )
 
     def unit_directions(self, voiceprints: Voiceprint) -> Floats:
         return unit_rows(self.directions(voiceprints))

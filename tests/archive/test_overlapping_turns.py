@@ -26,7 +26,8 @@ def heard_at(hits, second):
 
 
 def test_both_speakers_are_exported(run, show, tmp_path):
-    run("export", "--out", tmp_path / "out", "--format", "rttm", "--format", "textgrid")
+    for form in ("rttm", "textgrid"):
+        run("export", "--out", tmp_path / "out", "--format", form)
     (annotation,) = load_rttm(next(tmp_path.rglob(f"{show.stem}.rttm"))).values()
     assert tuple(annotation.get_overlap()[0]) == (3, 5)
     grid = textgrid.openTextgrid(next(tmp_path.rglob(f"{show.stem}.TextGrid")), False)

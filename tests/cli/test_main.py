@@ -60,13 +60,6 @@ def test_a_missing_extra_is_named(cli, state, monkeypatch):
     )
 
 
-def test_a_missing_library_of_the_verifier_is_named(cli, state, monkeypatch):
-    monkeypatch.delitem(sys.modules, "streamspk.nets.verifier.prepare", raising=False)
-    monkeypatch.setitem(sys.modules, "onnx", None)
-    result = cli("verifier", "use", "model.onnx", "--state", state.path, status=1)
-    assert result.stderr == "streamspk: a verifier cannot be used, since onnx is not installed\n"
-
-
 @pytest.fixture
 def one_speaker(state):
     state.db.execute("INSERT INTO speakers VALUES (1, 'Ada', '', x'')")

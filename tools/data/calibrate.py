@@ -6,7 +6,8 @@ TRAIN holds speakers/<speaker>/<session>, studios/<studio>/<sex>-<speaker>/<sess
 noise/ and music/. The trials are made of everyone in a studio, and of the speakers who have several
 sessions; the others give the verifier's cohort. The built-in model's calibration is always written,
 and a known verifier's too if it is given. The built-in model knows these people by heart, so
-they are heard by its twin, twin.npz, which build_model.py trains without them.
+they are heard by its twin, twin.npz, which build_model.py trains without them. If there is no twin,
+the verifier's decision does without the model's embedding.
 
 DEV is laid out in the same way, with other people. `--report` prints what each input of the
 decision is worth on them.
@@ -118,7 +119,7 @@ def without_verifier(people, layout):
     ]
 
 
-def report(title, recogniser, fitted_on, tried_on):
+def report(title, recogniser, fitted_on, tried_on, left_out=()):
     """Prints the errors on other people, of decisions that are fitted without some inputs."""
     train = HardTrials(recogniser, fitted_on).decisions(recogniser)
     test = HardTrials(recogniser, tried_on).decisions(recogniser)
@@ -126,7 +127,7 @@ def report(title, recogniser, fitted_on, tried_on):
     print(f"\n| {title} | Cllr | " + " | ".join(h.name.lower() for h in Hypothesis) + " |")
     print("|---" * (2 + len(Hypothesis)) + "|")
     for name, without in ABLATIONS.items():
-        llrs = fit_decision(train, without).llrs(test.inputs)
+        llrs = fit_decision(train, (*left_out, *without)).llrs(test.inputs)
         bits = np.logaddexp(0, np.where(is_true, -llrs, llrs)) / np.log(2)
         cllr = np.mean([np.average(bits[k], weights=test.weights[k]) for k in (is_true, ~is_true)])
         is_wrong = (llrs > np.log(4 / prior_odds(1))) != is_true
@@ -138,7 +139,8 @@ def report(title, recogniser, fitted_on, tried_on):
 def write_calibrated(model, train, verifier_file, dev=None):
     """Writes the model into the package with its twin's calibrations, and a verifier's."""
     verifier = prepare(verifier_file.read_bytes()).verifier if verifier_file else None
-    twin = load_model(TWIN)
+    twin = load_model(TWIN) if TWIN.exists() else model
+    by_heart = () if TWIN.exists() else ("embedding",)
     embedder = uncalibrated(twin, verifier)
     layout = uncalibrated(twin).layout
 
@@ -156,14 +158,14 @@ def write_calibrated(model, train, verifier_file, dev=None):
     if verifier is None:
         return
     cohort = cohort_of(embedder, train, backgrounds_of(train))
-    beside = fit_verifier(twin, verifier, people, cohort)
+    beside = fit_verifier(twin, verifier, people, cohort, by_heart)
     alone = fit_verifier(twin, verifier, people, cohort, ("embedding", *CHANNEL, *ASM))
     for old in bundled.VERIFIERS.glob(f"{verifier.known}-*.npz"):
         old.unlink()
     (bundled.VERIFIERS / f"{verifier.known}-{model.id}.npz").write_bytes(beside.to_bytes())
     (bundled.VERIFIERS / f"{verifier.known}-alone.npz").write_bytes(alone.to_bytes())
     if others:
-        report(verifier.known, Recogniser(twin, verifier, beside), people, others)
+        report(verifier.known, Recogniser(twin, verifier, beside), people, others, by_heart)
 
 
 def main():
