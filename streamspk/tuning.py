@@ -61,17 +61,19 @@ class PieceSettings:
 class ClusterSettings:
     """Clustering. All tuned. Thresholds are cosines, relative to the calibration's own."""
 
-    first_threshold: float = 1.05  # a factor, for the average linkage
+    first_threshold: float = 1.0  # a factor, for the average linkage
     merge_offset: float = 0.12
     per_agreement: float = 0.4
     large_s: float = 30.0  # a cluster with less speech is small
     per_smallness: float = 0.11  # times log(large_s / seconds)
-    stray_s: float = 14.0  # a cluster with less speech is stray,
+    stray_s: float = 10.0  # a cluster with less speech is stray,
     stray_share: float = 0.3  # if it also has less than this share of the other's
     per_stray: float = 0.25  # times the log of that limit over its seconds
     least_stray: float = 0.3  # a factor: a stray that is less alike stands, however short
     per_change_odds: float = 0.11  # times the mean log odds of the changes between two clusters
-    another: float = 0.02  # the prior, at a change, of a voice that has no cluster
+    merge_odds: float = 2.0  # that two clusters which only just pass their threshold are one person
+    odds_per_margin: float = 20.0
+    another: float = 0.007  # the prior, at a change, of a voice that has no cluster
     trust: float = 0.6  # of the odds in a membership, since the clusters were fitted to them
 
 
@@ -101,6 +103,8 @@ CHANGES = ChangeSettings()
 OVERLAP = OverlapSettings()
 PIECES = PieceSettings()
 CLUSTERS = ClusterSettings()
+# Live, a small cluster may be someone who has only just begun.
+LIVE_CLUSTERS = ClusterSettings(merge_offset=0.18, merge_odds=0.5, another=0.02, trust=0.8)
 RESEGMENTATION = ResegmentationSettings()
 
 # Voices

@@ -228,8 +228,12 @@ def _merged(
     calibration: ScoreCalibration,
     settings: ClusterSettings,
     strays: bool,
+    sureness: Reals,
 ) -> Ints:
-    """Merges the best two clusters, again and again, while they pass their threshold."""
+    """Merges the best two clusters, again and again, while they pass their threshold.
+
+    A merge by a small margin lowers the `sureness` of the smaller cluster's items.
+    """
     clusters, _ = _pooled(items, labels)
     count = len(clusters.seconds)
     first = len(labels) - len(change_odds)
@@ -254,6 +258,13 @@ def _merged(
                     joined = b
         if kept < 0:
             return _renumbered(into[labels])
+        mean_odds = summed_odds[kept, joined] / (changes[kept, joined] + 2)
+        margin = _merge_margin(clusters, kept, joined, mean_odds, calibration, settings, False)
+        smaller = kept if clusters.seconds[kept] < clusters.seconds[joined] else joined
+        chance = 1 / (1 + np.exp(-settings.merge_odds - settings.odds_per_margin * margin))
+        for item, label in enumerate(labels):
+            if into[label] == smaller:
+                sureness[item] = min(sureness[item], chance)
         # Not in a loop over the arrays: numba takes writes through its variable for dead code.
         _fold(clusters.gram, kept, joined)
         _fold(changes, kept, joined)
@@ -282,6 +293,7 @@ def _cluster(
 ) -> tuple[Ints, Reals]:
     labels = _average_linkage(items, calibration, settings)
     first = len(labels) - len(change_odds)
+    sureness = np.ones(len(labels))
     for _ in range(_ROUNDS):
         before = labels.copy()
         for _ in range(2):
@@ -290,13 +302,14 @@ def _cluster(
             for piece in range(len(change_odds)):
                 labels[first + piece] = posteriors[piece].argmax()
             labels = _renumbered(labels)
-        labels = _merged(items, labels, change_odds, calibration, settings, False)
+        labels = _merged(items, labels, change_odds, calibration, settings, False, sureness)
         if (labels == before).all():
             break
     if hindsight:
-        labels = _merged(items, labels, change_odds, calibration, settings, True)
+        labels = _merged(items, labels, change_odds, calibration, settings, True, sureness)
     llrs = _piece_llrs(items, labels, first, calibration) * settings.trust
-    return labels, _posteriors(llrs, change_odds * settings.trust, settings.another)
+    posteriors = _posteriors(llrs, change_odds * settings.trust, settings.another)
+    return labels, posteriors * sureness[first:].reshape(-1, 1)
 
 
 def cluster(
@@ -306,5 +319,5 @@ def cluster(
 
     Without `hindsight`, a few stray seconds may be someone who has only just begun.
     """
-    settings = as_record(tuning.CLUSTERS)
+    settings = as_record(tuning.CLUSTERS if hindsight else tuning.LIVE_CLUSTERS)
     return Clustering(*_cluster(items, change_odds, calibration.record, settings, hindsight))
