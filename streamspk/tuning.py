@@ -62,7 +62,7 @@ class ClusterSettings:
     """Clustering. All tuned. Thresholds are cosines, relative to the calibration's own."""
 
     first_threshold: float = 1.0  # a factor, for the average linkage
-    merge_offset: float = 0.12
+    merge_offset: float = 0.13
     per_agreement: float = 0.4
     large_s: float = 30.0  # a cluster with less speech is small
     per_smallness: float = 0.11  # times log(large_s / seconds)

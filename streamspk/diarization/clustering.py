@@ -194,9 +194,9 @@ def _merge_margin(
     agreement = (_agreement(clusters, a, calibration) + _agreement(clusters, b, calibration)) / 2
     less_s, more_s = min(seconds[a], seconds[b]), max(seconds[a], seconds[b])
     smallness = max(np.log(settings.large_s / less_s), 0)
-    shares = clusters.narrowband_s[a] / seconds[a], clusters.narrowband_s[b] / seconds[b]
+    # A telephone line needs no offset here: it raises the agreement as it does the cosine.
     threshold = (
-        threshold_of(shares[0], shares[1], calibration)
+        calibration.threshold
         + settings.merge_offset
         + settings.per_agreement * (agreement - 1)
         - settings.per_smallness * smallness

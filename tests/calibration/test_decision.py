@@ -1,5 +1,7 @@
 """The shipped decisions, on hard trials of real people whom they were not fitted on."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,7 @@ from streamspk.calibration.people import Person, embed_people
 from streamspk.calibration.trials import HardTrials
 from streamspk.scoring.evidence import Hypothesis, Input
 from streamspk.scoring.roster import prior_odds
+from streamspk.scoring.voiceprint import Voiceprint
 from streamspk.units import RATE
 
 NAMED_LLR = np.log(4 / prior_odds(1))  # a confidence of 0.8
@@ -59,3 +62,18 @@ def test_the_decision_is_safe_and_needs_every_input(
             assert cllr(without) != cllr(trials.inputs), kind
         else:
             assert cllr(without) > cllr(trials.inputs) + 0.001, kind
+
+
+def test_without_the_channels_directions_coded_speech_is_nearer_its_speaker(verified, data):
+    readers = [r for r in sorted((data / "dev/speakers").iterdir()) if len(list(r.iterdir())) > 1]
+    people = [Person([read_audio(path) for path in sorted(r.iterdir())[:2]]) for r in readers[:3]]
+    for person in embed_people(verified, people, Backgrounds()):
+        scorer = verified.across.parts[-1]
+        for channel, side in (("gsm", "telephone"), ("mp3", "wideband")):
+            pair = person.pieces[channel].sum(), getattr(person.profiles["clean"], side)
+            stacked = Voiceprint.stack(verified.layout, pair)
+            plain, projected = (
+                np.prod(replace(scorer, channels=channels).unit_directions(stacked), axis=0).sum()
+                for channels in (None, scorer.channels)
+            )
+            assert projected > plain, channel

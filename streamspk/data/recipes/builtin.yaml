@@ -1,9 +1,9 @@
-# The model that ships with streamspk. The model card gives the command.
+# Trains every part, the networks too. tools/data/build_model.py rebuilds the built-in model by it.
 networks: train
 network:
-  voice_steps: 7500
+  voice_steps: 12000
   crops: 512
-  detector_steps: 13000
+  detector_steps: 16000
   conversations: 96
   codecs: [gsm, amr, mp3, aac, opus]
   teacher: onnx-community/pyannote-segmentation-3.0
