@@ -12,6 +12,7 @@ from streamspk import bundled
 from streamspk.audio.media import read_audio
 from streamspk.baselines.names import PAPER_SYSTEMS
 from streamspk.model.background import load_model
+from streamspk.model.extractor import whole_clip
 
 VOICES = {"Ada": bundled.ADA, "Ben": bundled.BEN, "guest": bundled.GUEST}
 RECIPE = """
@@ -131,3 +132,21 @@ def test_too_little_speech_is_refused_and_writes_nothing(cli, work, tmp_path):
     result = cli("train", tmp_path, "--recipe", "paper", "--out", tmp_path / "m.npz", status=1)
     assert "too little speech to train 1350 Gaussians" in result.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["short.wav"]
+
+
+def test_networks_are_trained_once_and_the_model_runs(cli, work, tmp_path):
+    pytest.importorskip("torch", reason="PyTorch, the extra `network`, is not installed")
+    network = "{voice_steps: 2, crops: 8, detector_steps: 2, conversations: 1, speeds: [1]}"
+    recipe = tmp_path / "recipe.yaml"
+    recipe.write_text(
+        f"networks: train\nnetwork: {network}\nsystems: null\nasm: {{gaussians: 2, rounds: 1}}\n"
+        "backend: {scales: {}}"
+    )
+    command = ("train", work / "corpus", "--recipe", recipe, "--checkpoints", tmp_path / "kept")
+    first, second = (cli(*command, "--out", tmp_path / name).stderr for name in ("a.npz", "b.npz"))
+    assert "embedding net: step 2 of 2" in first and "ASM" in first
+    assert "net: step" not in second and "ASM" not in second
+    model = load_model(tmp_path / "a.npz")
+    assert model.id == load_model(tmp_path / "b.npz").id
+    assert model.segmentation_net.has_hindsight
+    assert np.isfinite(whole_clip(model, read_audio(bundled.GUEST)).embeddings).all()
