@@ -71,7 +71,8 @@ def recordings(tmp_path_factory):
     shutil.copytree(bundled.ENROLL, folder / "presenters")
     shutil.copy(bundled.GUEST, folder)
     write("clip.wav", soundfile.read(bundled.CONVERSATION)[0][RATE // 2 : 11 * RATE // 2])
-    write("archive/2024/tuesday.flac", soundfile.read(bundled.CONVERSATION)[0])
+    # A second longer, or it would be a copy of Monday's, and no voice would recur.
+    write("archive/2024/tuesday.flac", [*soundfile.read(bundled.CONVERSATION)[0], *[0.0] * RATE])
     for name in ("show", "archive/monday"):
         shutil.copy(bundled.CONVERSATION, folder / f"{name}.opus")
     for name in ("show", "archive/monday", "archive/2024/tuesday"):

@@ -1,13 +1,15 @@
 """A person overrules the name that is heard at some time of a recording."""
 
+from streamspk.archive.indexing.carry_over import lay_over_stored
 from streamspk.archive.indexing.outline import around
 from streamspk.errors import StreamspkError
 from streamspk.names import checked_name, is_reserved
 from streamspk.state.directory import State
 from streamspk.state.index import Index, NamedTurn
-from streamspk.store.index import corrections, recordings
+from streamspk.store.index import contents, corrections, recordings
+from streamspk.store.index.corrections import Correction
 from streamspk.store.index.rows import Recording
-from streamspk.store.speakers import find_speaker
+from streamspk.store.speakers import find_person
 from streamspk.times import clock
 from streamspk.units import RATE
 
@@ -38,9 +40,8 @@ def stored_name(state: State, name: str) -> str | None:
     """The name as the state already spells it, if it does. None for "unknown"."""
     if is_reserved(name):
         return None
-    if speaker := find_speaker(state.db, name):
-        return speaker.name
-    return next(iter(corrections.spellings(state.db, name)), checked_name(name))
+    person = find_person(state.db, name)
+    return person.name if person else checked_name(name)
 
 
 def correct(
@@ -51,14 +52,22 @@ def correct(
     whole_voice: bool,
     least_confidence: float,
 ) -> list[NamedTurn]:
-    """Names the turn at a time, or its whole voice. Gives the turns as they were."""
+    """Names the turn at a time, or its whole voice, in all copies. Gives the turns as they were."""
     index = state.index()
     with state.transaction() as db:
         turns = _turns_at(index, recording, at, whole_voice, least_confidence)
-        levels = recordings.outline(db, recording.id)
-        for turn in turns:
-            context = levels and around(levels, turn.start, turn.end)
-            corrections.add(db, recording.id, turn.voice_id, turn.start, turn.end, name, context)
+        name = name and stored_name(state, name)
+        # Read under the lock: `index` may just have found other audio in the file.
+        (recording,) = recordings.by_ids(db, [recording.id])
+        levels = contents.levels(db, recording.content_id)
+        made = []
+        for start, end, _, voice_id, *_ in turns:
+            context = levels and around(levels, start, end)
+            added = corrections.add(db, recording.id, voice_id, start, end, name, context)
+            made.append(Correction(added, start, end, context or b""))
+        for copy in recordings.holding(db, [recording.content_id]):
+            if copy.id != recording.id:
+                lay_over_stored(db, copy, made)
     return turns
 
 

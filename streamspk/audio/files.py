@@ -1,6 +1,7 @@
 """Finds files in folder trees, and tells which are named like recordings."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -27,13 +28,15 @@ def _raise_error(error: OSError) -> None:
 def walk(folder: Path, on_error: Callable[[OSError], None] = _raise_error) -> Iterator[str]:
     """Yields every file below a folder, in order of name, leaving out hidden ones.
 
-    Links are followed, and each folder is entered once. `on_error` is called for a folder that
-    cannot be listed. Paths are strings, which cost less than `Path` objects in a large archive.
+    Each folder is entered once. Links to folders are followed last, so that a new link renames
+    nothing. `on_error` is called for a folder that cannot be listed. Paths are strings, which cost
+    less than `Path` objects in a large archive.
     """
     entered = set()
     waiting = [str(folder)]  # not `os.walk`, which recurses up to Python 3.11
-    while waiting:
-        parent = waiting.pop()
+    linked = deque[str]()
+    while waiting or linked:
+        parent = waiting.pop() if waiting else linked.popleft()
         try:
             status = os.stat(parent)  # noqa: PTH116
             # Some network file systems number no inodes.
@@ -48,7 +51,9 @@ def walk(folder: Path, on_error: Callable[[OSError], None] = _raise_error) -> It
             continue
         folders = {entry.path for entry in entries if _is_folder(entry)}
         yield from sorted(entry.path for entry in entries if entry.path not in folders)
-        waiting += sorted(folders, reverse=True)
+        links = {entry.path for entry in entries if entry.path in folders and entry.is_symlink()}
+        waiting += sorted(folders - links, reverse=True)
+        linked += sorted(links)
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

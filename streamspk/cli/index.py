@@ -136,7 +136,8 @@ def index(
         pattern = NamePattern(aired) if aired else None
     for path in paths:
         path.stat()
-    from streamspk.archive.indexing.batch import Options, forget_missing, rows_for
+    from streamspk.archive.forget import forget_missing
+    from streamspk.archive.indexing.batch import Options, rows_for
     from streamspk.archive.indexing.scan import find_files
 
     opened, settings = open_state(state, config)
@@ -157,7 +158,7 @@ def index(
         if lacks_verifier and (summary.indexed or not summary.failed):
             tell(ADVICE)
         if forget:
-            tell(f"Forgot {counted(forget_missing(opened, paths), 'missing recording')}.")
+            tell(f"Forgot {counted(forget_missing(opened, paths)[0], 'missing recording')}.")
         if output:
             output.write(opened, rows_for(opened, found.files))
     if summary.failed:

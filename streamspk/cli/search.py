@@ -184,6 +184,7 @@ def correct(
 ) -> None:
     """Overrule the name heard at a time. It survives indexing again and a change of model."""
     from streamspk.archive import correct as corrections
+    from streamspk.archive.search.lookup import find_recording
 
     if undo == (name is not None):
         raise typer.BadParameter("give either NAME or --undo")
@@ -191,7 +192,7 @@ def correct(
         at = parse_clock(time)
     opened, settings = open_state(state, config)
     with opened:
-        found = searches.find_recording(opened, recording, channel)
+        found = find_recording(opened, recording, channel)
         if name is None:
             withdrawn = corrections.undo(opened, found, at, whole_voice)
             print(f"Withdrew the correction of {counted(withdrawn, 'turn')}.")

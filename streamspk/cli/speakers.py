@@ -24,8 +24,9 @@ from streamspk.cli.results import counted, usage
 from streamspk.errors import StreamspkError
 from streamspk.jsonl import json_line
 from streamspk.names import checked_name, is_reserved, name_key
+from streamspk.store.index.corrections import count_naming
 from streamspk.store.setup import Setup
-from streamspk.store.speakers import list_speakers
+from streamspk.store.speakers import find_person, list_speakers
 from streamspk.times import parse_clock
 from streamspk.units import to_seconds
 
@@ -203,12 +204,12 @@ def list_(
 def rename(
     name: NameArgument,
     new_name: Annotated[
-        str, typer.Argument(metavar="NEW_NAME", help="A name that nobody else has.")
+        str, typer.Argument(metavar="NEW_NAME", help="A name that no other speaker has.")
     ],
     state: StateOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Rename a speaker, in the index too."""
+    """Rename a speaker, or someone whom only corrections name, in the index too."""
     from streamspk.speakers import erase
 
     with open_state(state, config)[0] as opened:
@@ -228,9 +229,18 @@ def remove(
     from streamspk.speakers import erase
 
     with open_state(state, config)[0] as opened:
-        if erase.finish_erasing(opened):
+        was_cut_short = erase.finish_erasing(opened)
+        if was_cut_short:
             tell("Finished erasing an earlier removal.")
-        name = erase.person(opened, name).name
+        person = find_person(opened.db, name)
+        if person is None:
+            if was_cut_short:
+                return
+            # No other name is offered: this one may have just been removed.
+            raise StreamspkError(f"nobody is enrolled as '{name}'")
+        name = person.name
+        if corrected := count_naming(opened.db, name):
+            tell(f"This makes {counted(corrected, 'correction')} say 'unknown' in place of {name}.")
         if not yes:
             typer.confirm(
                 f"Erase {name}'s clips and voiceprints? This cannot be undone", abort=True, err=True

@@ -16,6 +16,7 @@ from streamspk.store.index.recordings import Coverage
 from streamspk.store.index.rows import ANY_TIME, AirTimes, Member, Recording
 from streamspk.store.index.turns import VoiceTotals
 from streamspk.store.index.voices import StoredVoice
+from streamspk.units import RATE
 
 
 class NamedTurn(NamedTuple):
@@ -61,6 +62,10 @@ class Index:
     def listed_recordings(self) -> list[Recording]:
         """The same, and the files that failed."""
         return recordings.listed(self._db)
+
+    def copies(self, rows: Iterable[Recording]) -> list[Recording]:
+        """These recordings, and all others that hold the same audio."""
+        return recordings.holding(self._db, {row.content_id for row in rows})
 
     def coverage(self) -> Coverage:
         return recordings.coverage(self._db)
@@ -114,11 +119,17 @@ class Index:
         voice_ids: Iterable[int] | None = None,
         times: AirTimes = ANY_TIME,
     ) -> dict[str | None, TurnTotals]:
-        """`named_turns` added up for each speaker, None included, without reading most turns."""
+        """`named_turns` added up for each speaker, None included, without reading most turns.
+
+        Only speech within `times` counts, and a turn counts where it begins, so ranges add up.
+        """
+        if not _is_within(recording, times):
+            stored = self.stored_turns(recording, least_confidence, voice_ids, times)
+            return _clipped_airtimes(stored, times)
         speech: dict[str | None, TurnTotals] = defaultdict(TurnTotals)
         read = []
         with snapshot(self._db):
-            totals = turns.totals(self._db, recording, voice_ids, times)
+            totals = turns.totals(self._db, recording, voice_ids)
             names = Counter(
                 voice.candidate for voice in totals if _may_be_named(voice, least_confidence)
             )
@@ -130,19 +141,17 @@ class Index:
                 if voice.corrected_turns or may_overlap_itself:
                     read.append(voice.voice_id)
                     continue
-                count, samples = self._unnamed_part(recording, voice, least_confidence, times)
+                count, samples = self._unnamed_part(voice, least_confidence)
                 if count:
                     speech[None].add(count, samples)
                 if count < voice.turns:
                     speech[voice.candidate].add(voice.turns - count, voice.samples - samples)
             if read:
-                for turn in self.named_turns(recording, least_confidence, read, times):
+                for turn in self.named_turns(recording, least_confidence, read):
                     speech[turn.speaker].add(1, turn.end - turn.start)
         return speech
 
-    def _unnamed_part(
-        self, recording: Recording, voice: VoiceTotals, least_confidence: float, times: AirTimes
-    ) -> tuple[int, int]:
+    def _unnamed_part(self, voice: VoiceTotals, least_confidence: float) -> tuple[int, int]:
         """The number and the samples of a voice's turns that get no name.
 
         `decide` is monotonic in membership, so these are the voice's least certain turns.
@@ -155,7 +164,7 @@ class Index:
             return 0, 0
         count = 0
         samples = 0
-        for membership, length in turns.by_membership(self._db, recording, voice.voice_id, times):
+        for membership, length in turns.by_membership(self._db, voice.voice_id):
             if decide(posterior, stranger, membership, least_confidence)[0]:
                 break
             count += 1
@@ -188,6 +197,34 @@ class Index:
                 f"there is no recurring voice {group_id}; `streamspk voices list` shows them"
             )
         return members
+
+
+def _is_within(recording: Recording, times: AirTimes) -> bool:
+    """Whether all of a recording surely lies in a range. A live turn has a time of its own."""
+    if times == ANY_TIME:
+        return True
+    if recording.aired is None or recording.path is None:
+        return False
+    ended = recording.aired + recording.samples / RATE
+    is_early = times.since is not None and recording.aired < times.since
+    return not is_early and (times.until is None or ended <= times.until)
+
+
+def _clipped_airtimes(stored: list[NamedTurn], times: AirTimes) -> dict[str | None, TurnTotals]:
+    """Adds up the parts of turns that were on air within a range."""
+    # Each turn's air time becomes that of its sample 0, which trimming the turn leaves true.
+    timed = [turn._replace(aired=(turn.aired or 0) - turn.start / RATE) for turn in stored]
+    speech: dict[str | None, TurnTotals] = defaultdict(TurnTotals)
+    for turn in without_self_overlap(timed, lambda turn: turn.speaker):
+        start = turn.start
+        end = turn.end
+        if times.since is not None:
+            start = max(start, round((times.since - (turn.aired or 0)) * RATE))
+        if times.until is not None:
+            end = min(end, round((times.until - (turn.aired or 0)) * RATE))
+        if end > start:
+            speech[turn.speaker].add(int(start == turn.start), end - start)
+    return speech
 
 
 def _may_be_named(voice: VoiceTotals, least_confidence: float) -> bool:

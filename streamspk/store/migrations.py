@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from streamspk.errors import StreamspkError
+from streamspk.names import name_key
 
 SCHEMA = Path(__file__).with_name("schema")
 # Each entry is one version, as scripts in schema/. Append; never edit one that has been released.
@@ -12,6 +13,7 @@ MIGRATIONS = [
     ("speakers.sql", "index.sql", "journal.sql"),
     ("ids_and_default_verifier.sql",),
     ("channels.sql",),
+    ("contents.sql", "one_spelling.sql", "erasure.sql"),
 ]
 
 
@@ -28,6 +30,7 @@ def pending(db: sqlite3.Connection) -> list[tuple[str, ...]]:
 
 def migrate(db: sqlite3.Connection) -> None:
     """Brings the schema up to date, inside the caller's transaction."""
+    db.create_function("name_key", 1, name_key)
     for scripts in pending(db):
         for script in scripts:
             for statement in _statements(SCHEMA / script):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from streamspk.errors import StreamspkError
 from streamspk.names import name_key
 from streamspk.store.database import insert
+from streamspk.store.index import corrections
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +49,19 @@ def get_speaker(db: sqlite3.Connection, name: str) -> Speaker:
     raise StreamspkError(f"nobody is enrolled as '{name}'{hint}")
 
 
+def find_person(db: sqlite3.Connection, name: str) -> Speaker | None:
+    """An enrolled speaker or, with id 0, someone whom only corrections name."""
+    if speaker := find_speaker(db, name):
+        return speaker
+    spelled = corrections.spelling(db, name)
+    return None if spelled is None else Speaker(0, spelled, 0, 0)
+
+
+def get_person(db: sqlite3.Connection, name: str) -> Speaker:
+    """The same. If there is none, the error offers the nearest enrolled name."""
+    return find_person(db, name) or get_speaker(db, name)
+
+
 @dataclass(frozen=True, slots=True)
 class StoredProfile:
     """A speaker's profile as bytes, and the recogniser that derived it."""
@@ -80,13 +94,24 @@ def changed_since(db: sqlite3.Connection, revision: int) -> set[int]:
     return {speaker_id for (speaker_id,) in db.execute(query, (revision,))}
 
 
+def last_change(db: sqlite3.Connection) -> int:
+    """The revision at which the newest of the enrolled speakers' profiles came, or -1."""
+    query = "SELECT max(revision) FROM profile_changes JOIN speakers ON id = speaker_id"
+    (revision,) = db.execute(query).fetchone()
+    return -1 if revision is None else int(revision)
+
+
 def insert_speaker(db: sqlite3.Connection, name: str) -> int:
-    """Adds a speaker who has no profile yet, and gives the id."""
+    """Adds a speaker who has no profile yet, and gives the id. Corrections take this spelling."""
+    corrections.rename(db, name, name)
     return insert(db, "INSERT INTO speakers VALUES (NULL, ?, '', x'')", (name,))
 
 
-def rename_speaker(db: sqlite3.Connection, speaker_id: int, name: str) -> None:
-    db.execute("UPDATE speakers SET name = ? WHERE id = ?", (name, speaker_id))
+def rename_person(db: sqlite3.Connection, person: Speaker, name: str) -> None:
+    """Renames someone. Corrections that have the new name already are theirs from now on."""
+    corrections.rename(db, name, name)
+    corrections.rename(db, person.name, name)
+    db.execute("UPDATE speakers SET name = ? WHERE id = ?", (name, person.id))
 
 
 def delete_speaker(db: sqlite3.Connection, speaker_id: int) -> None:

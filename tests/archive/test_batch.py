@@ -110,14 +110,8 @@ def test_a_messy_folder(index, enrolled, lines, talk, save, tmp_path):
 def test_only_what_has_changed_is_read_again(index, enrolled, lines, save, tmp_path):
     ada, ben = (read_audio(clip)[: 10 * RATE] for clip in (bundled.ADA, bundled.BEN))
     folder = tmp_path / "in"
-    for name, samples in {
-        "same": ada,
-        "touched": ada / 2,
-        "changed": ada / 3,
-        "moved": ada / 4,
-        "gone": ada / 5,
-    }.items():
-        save(folder / f"{name}.wav", samples)
+    for number, name in enumerate(("same", "touched", "changed", "moved", "gone")):
+        save(folder / f"{name}.wav", np.roll(ada, number * RATE))
     index(folder)
     os.utime(folder / "touched.wav", (1, 1))
     save(folder / "changed.wav", ben)
@@ -377,5 +371,7 @@ def test_a_cluster_outlives_a_killed_worker(enrolled, indexed, lines, show, tmp_
         (hit["start"], hit["end"], hit["confidence"]) for hit in lines(indexed, "search", "Ada")
     ]
     assert [
-        (hit["start"], hit["end"], hit["confidence"]) for hit in lines(enrolled, "search", "Ada")
+        (hit["start"], hit["end"], hit["confidence"])
+        for number in range(4)
+        for hit in lines(enrolled, "search", "Ada", "--path", f"/{number}.flac")
     ] == here * 4

@@ -53,7 +53,7 @@ def test_a_copy_of_a_file_makes_no_voice_recur_and_is_no_second_sample(
     run("speakers", "remove", "Ben", "--yes")
     run("index", "--again", show, shutil.copy(show, tmp_path))
     (guest,) = lines(indexed, "voices", "list")
-    assert (guest["recordings"], len(guest["samples"])) == (3, 2)
+    assert (guest["recordings"], len(guest["samples"])) == (2, 2)
 
 
 def test_a_correction_overrules_one_turn_or_a_whole_voice(run, indexed, lines, show):
@@ -98,6 +98,7 @@ def test_a_new_model_leaves_results_readable_and_corrections_standing(
 
 
 def test_a_correction_follows_its_audio_and_no_other(run, indexed, lines, talk, save, tmp_path):
+    talk = talk[: 16_000 * 45]  # whole, it would be a copy of the show, which would keep Eve
     path = save(tmp_path / "a.wav", talk)
     run("index", path)
     turn = lines(indexed, "search", "Ada", "--path", "/a.wav")[0]

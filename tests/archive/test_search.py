@@ -73,6 +73,21 @@ def test_totals_add_up_the_turns(indexed, lines):
     assert lines(indexed, "search", "Ben", "--totals") == [totals["Ben"]]
 
 
+def test_the_totals_of_two_ranges_add_up_wherever_they_are_cut(indexed, lines):
+    whole = {row["speaker"]: row for row in lines(indexed, "search", "--totals")}
+    for second in (3, 17, 30, 44):
+        cut = f"2024-03-01T18:00:{second:02}"
+        parts = [
+            row
+            for option in ("--until", "--since")
+            for row in lines(indexed, "search", "--totals", option, cut)
+        ]
+        for speaker, row in whole.items():
+            own = [part for part in parts if part["speaker"] == speaker]
+            assert sum(part["turns"] for part in own) == row["turns"]
+            assert sum(part["seconds"] for part in own) == pytest.approx(row["seconds"], abs=0.002)
+
+
 def test_an_example_finds_someone_who_is_not_enrolled(indexed, lines):
     assert_finds(lines(indexed, "search", "--like", bundled.GUEST, "--path", "show"), "guest")
 

@@ -245,9 +245,11 @@ def test_an_erasure_that_was_cut_short_is_finished_by_the_same_command(cli, enro
             erase.remove(enrolled, "Wilhelmina")
     assert (
         "Finished erasing"
-        in cli("speakers", "remove", "Wilhelmina", "--state", enrolled.path, status=1).stderr
+        in cli("speakers", "remove", "Wilhelmina", "--state", enrolled.path).stderr
     )
     assert not any(b"Wilhelmina" in path.read_bytes() for path in enrolled.path.iterdir())
+    said = cli("speakers", "remove", "Benn", "--state", enrolled.path, status=1).stderr
+    assert said == "streamspk: nobody is enrolled as 'Benn'\n"
 
 
 def test_the_first_enrollment_says_what_the_built_in_model_can_be_trusted_with(cli, state):

@@ -59,7 +59,8 @@ def generate(state_path: Path, folder: Path, count: int) -> None:
                 for n, voice in enumerate(speaking)
             ]
             by_number = dict(enumerate(voices, 1))
-            heard = IndexedChannel(0, TURNS * TURN_SAMPLES, turns, by_number, bytes(1800))
+            levels = rng.normal(150, 8, 1800).astype(np.uint8).tobytes()
+            heard = IndexedChannel(0, TURNS * TURN_SAMPLES, turns, by_number, levels, (), None)
             file = File(str(path), str(path.relative_to(folder)), 44, path.stat().st_mtime_ns)
             outcome = Outcome(file, "done", None, [heard], 1, 1.7e9 + 1800 * number)
             store(db, outcome, pipeline, state.revision())

@@ -1,28 +1,27 @@
 """Indexes files and folders: plans the work, has it done, and stores each file as it finishes."""
 
-import os
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from streamspk.archive.indexing.identity import merge_migrated_copies
 from streamspk.archive.indexing.outcome import Outcome, store
 from streamspk.archive.indexing.pool import run_here, usable_cores
 from streamspk.archive.indexing.scan import (
     Found,
     Moves,
     find_files,
-    is_missing,
     is_unchanged,
-    resolved,
 )
 from streamspk.archive.indexing.work import Advance, Task
 from streamspk.config import Config
 from streamspk.diarization.pipeline import Pipeline
 from streamspk.state.directory import State
 from streamspk.store.database import without_flushing
-from streamspk.store.index import recordings
+from streamspk.store.index import corrections, recordings
 from streamspk.store.index.rows import File, Recording, as_text
+from streamspk.store.speakers import last_change
 from streamspk.times import NamePattern
 from streamspk.units import RATE
 
@@ -59,6 +58,15 @@ class Summary:
     partial: list[tuple[str, str]] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class _Known:
+    """What planning looks up once for all files."""
+
+    moves: Moves
+    recogniser_id: str
+    last_enrollment: int  # a revision
+
+
 # Is told the tasks, then each step of the work.
 Observer = Callable[[Sequence[Task] | Advance | Outcome], object]
 
@@ -88,22 +96,29 @@ def index_found(state: State, found: Found, options: Options, observe: Observer)
     recogniser_id = state.index_recogniser().id
     # The next run does again whatever a power cut loses.
     with without_flushing(state.db):
-        moves = Moves(state.db)
+        merge_migrated_copies(state.db)
+        known = _Known(Moves(state.db, options.aired), recogniser_id, last_change(state.db))
         planned = (
-            _plan(state, file, file.path in found.named, moves, recogniser_id, options, summary)
+            _plan(state, file, file.path in found.named, known, options, summary)
             for file in found.files
         )
         if tasks := [task for task in planned if task]:
             revision = state.revision()
             pipeline = state.pipeline(options.config)
-            modes = {task.file.path: task.channel_mode for task in tasks}
+            by_path = {task.file.path: task for task in tasks}
+            touched = set[int]()
             observe(tasks)
             with closing(_run(pipeline, tasks, options)) as steps:
                 for step in steps:
                     if isinstance(step, Outcome):
-                        outcome = replace(step, channel_mode=modes[step.file.path])
-                        _record(state, outcome, pipeline, revision, options, summary)
+                        task = by_path[step.file.path]
+                        outcome = replace(
+                            step, channel_mode=task.channel_mode, keeps_erasure=task.keeps_erasure
+                        )
+                        touched |= _record(state, outcome, pipeline, revision, options, summary)
                     observe(step)
+            # Only now: the audio that has left one file may have turned up in a later one.
+            summary.corrections_aside = corrections.count_aside(state.db, touched)
     state.update_index()  # for speakers who were enrolled meanwhile
     return summary
 
@@ -112,8 +127,7 @@ def _plan(
     state: State,
     file: File,
     named: bool,
-    moves: Moves,
-    recogniser_id: str,
+    known: _Known,
     options: Options,
     summary: Summary,
 ) -> Task | None:
@@ -121,7 +135,7 @@ def _plan(
     rows = recordings.by_path(state.db, file.path)
     moved = not rows
     if moved:
-        rows = list(moves.earlier_rows(file))
+        rows = list(known.moves.earlier_rows(file))
     if not rows:
         return Task(file, options.channel_mode or "auto", named)
     row = rows[0]
@@ -136,14 +150,16 @@ def _plan(
     if row.path and (is_renamed or is_redated):
         with state.transaction() as db:
             recordings.place(db, row.path, file, aired)
-    is_due = options.again or row.read_again or row.status == "failed"
+    is_due = options.again or any(each.read_again for each in rows) or row.status == "failed"
     if is_due or (row.status == "passed over" and named):
         return task
     if row.status == "passed over":
         summary.passed_over += 1
         return None
-    if row.recogniser != recogniser_id or _parts_otherwise(rows, task.channel_mode):
+    if row.recogniser != known.recogniser_id or _parts_otherwise(rows, task.channel_mode):
         return task
+    if any(each.erased_at is not None and each.erased_at <= known.last_enrollment for each in rows):
+        return replace(task, keeps_erasure=True)
     if moved:
         summary.moved += 1
     else:
@@ -182,13 +198,13 @@ def _record(
     revision: int,
     options: Options,
     summary: Summary,
-) -> None:
-    """Stores a file's outcome, and counts it."""
+) -> set[int]:
+    """Stores a file's outcome, and counts it. Gives the contents that this concerns."""
     aired = options.air_time(outcome.file)
     if aired is not None:
         outcome = replace(outcome, aired=aired)
     with state.transaction() as db:
-        summary.corrections_aside += store(db, outcome, pipeline, revision)
+        touched = store(db, outcome, pipeline, revision)
     if outcome.heard:
         summary.indexed += 1
         summary.audio_s += sum(heard.samples for heard in outcome.heard) / RATE
@@ -201,17 +217,4 @@ def _record(
             summary.failed.append((outcome.file.path, str(outcome.note)))
         case "partial":
             summary.partial.append((outcome.file.path, str(outcome.note)))
-
-
-def forget_missing(state: State, folders: Sequence[Path]) -> int:
-    """Drops the recordings below these folders whose files are gone. Gives their number."""
-    below = tuple(os.fsencode(resolved(folder)).rstrip(b"/") + b"/" for folder in folders)
-    rows = [
-        row
-        for row in recordings.files(state.db)
-        if row.path and row.path.startswith(below) and is_missing(row)
-    ]
-    for row in rows:
-        with state.transaction() as db:
-            recordings.forget(db, [row.id])
-    return sum(row.status != "passed over" for row in rows)
+    return touched

@@ -1,32 +1,42 @@
-"""Lays a file's corrections over its new turns."""
+"""Lays a content's corrections over the turns of a recording that holds it."""
 
+import sqlite3
 from bisect import bisect_left
 from collections.abc import Iterable
 
 from streamspk.archive.indexing.outline import around, is_same_audio
+from streamspk.store.index import contents
 from streamspk.store.index.corrections import Correction
-from streamspk.store.index.rows import StoredTurn
+from streamspk.store.index.rows import Recording, StoredTurn
+from streamspk.store.index.turns import replace_turns, stored
 from streamspk.units import RATE
 
 _SLIVER = RATE // 2  # two models' boundaries differ by about this much
 
 
+def fits(correction: Correction, levels: bytes) -> bool:
+    """Whether the audio that a correction was made on is at the same place in this outline."""
+    return is_same_audio(correction.levels, around(levels, correction.start, correction.end))
+
+
 def carry_over(
     corrections: Iterable[Correction], turns: Iterable[StoredTurn], levels: bytes
-) -> tuple[list[StoredTurn], int]:
-    """The turns with the corrections laid over them, and the number of corrections left aside.
-
-    One whose audio is no longer at its place stays stored, and applies again if that audio returns.
-    """
+) -> list[StoredTurn]:
+    """The turns, with the corrections that fit the outline laid over them."""
     pieces = list(turns)
     longest = max((turn.end - turn.start for turn in pieces), default=0)
-    aside = 0
     for correction in corrections:
-        if is_same_audio(correction.levels, around(levels, correction.start, correction.end)):
+        if fits(correction, levels):
             overlay(pieces, correction.id, correction.start, correction.end, longest)
-        else:
-            aside += 1
-    return pieces, aside
+    return pieces
+
+
+def lay_over_stored(
+    db: sqlite3.Connection, recording: Recording, corrections: Iterable[Correction]
+) -> None:
+    """The same for a file that is in the index, in the caller's transaction."""
+    levels = contents.levels(db, recording.content_id) or b""
+    replace_turns(db, recording.id, carry_over(corrections, stored(db, recording.id), levels))
 
 
 def overlay(

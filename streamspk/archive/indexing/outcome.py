@@ -5,12 +5,15 @@ import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from streamspk.archive.indexing import identity
 from streamspk.archive.indexing.carry_over import carry_over
+from streamspk.archive.indexing.erased import erase_again, erased_speech
 from streamspk.diarization.pipeline import Pipeline
 from streamspk.scoring.voiceprint import Voiceprint
 from streamspk.state.matching import put_voices
-from streamspk.store.index import corrections, recordings, voices
-from streamspk.store.index.rows import File, Recording, StoredTurn
+from streamspk.store.index import contents, corrections, recordings, voices
+from streamspk.store.index.contents import Content
+from streamspk.store.index.rows import File, StoredTurn
 from streamspk.store.index.turns import add_turns
 
 
@@ -25,6 +28,7 @@ class IndexedChannel:
     levels: bytes
     mixed_from: tuple[int, ...]  # empty: all channels
     mixing: str | None
+    detail: bytes | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,20 +43,28 @@ class Outcome:
     aired: float | None = None
     digest: bytes | None = None
     channel_mode: str = "auto"
+    keeps_erasure: bool = False
 
 
-def store(db: sqlite3.Connection, outcome: Outcome, pipeline: Pipeline, revision: int) -> int:
+def store(db: sqlite3.Connection, outcome: Outcome, pipeline: Pipeline, revision: int) -> set[int]:
     """Replaces all that the index has of a file but its corrections, in the caller's transaction.
 
-    Gives the number of corrections left aside.
+    Gives the contents that the file has held before, and those that it holds now.
     """
     file = outcome.file
     before = recordings.by_path(db, file.path)
     if not outcome.heard and any(row.has_turns and file.is_as(row) for row in before):
-        return 0  # the file is as it was, so this failure is no reason to drop what it gave before
+        return set()  # the file is as it was, so this failure is no reason to drop what it gave
+    held = {row.content_id for row in before}
+    earlier = identity.earlier_corrections(db, os.fsencode(file.path), sorted(held))
+    erased = {row.channel: erased_speech(db, row) for row in before if outcome.keeps_erasure}
     for row in before:
         voices.delete_of(db, row.id)
-    ids = _channel_rows(db, outcome, before)
+    ids = {row.channel: row.id for row in before}
+    channels = [heard.channel for heard in outcome.heard] or list(ids) or [0]
+    for number in channels:
+        if number not in ids:
+            ids[number] = recordings.add_channel(db, file.path, number)
     recordings.place(db, os.fsencode(file.path), file, outcome.aired)
     recordings.set_status(
         db,
@@ -64,31 +76,20 @@ def store(db: sqlite3.Connection, outcome: Outcome, pipeline: Pipeline, revision
         digest=outcome.digest,
         recogniser_id=pipeline.recogniser.id,
     )
-    all_aside = 0
+    holds = set()
     for channel in outcome.heard:
         recording_id = ids[channel.channel]
-        corrected = corrections.of_recording(db, recording_id)
-        turns, aside = carry_over(corrected, channel.turns, channel.levels)
-        recordings.set_audio(db, recording_id, channel.samples, channel.levels)
+        content = Content(channel.samples, outcome.digest, channel.detail, channel.levels)
+        content_id = identity.content_id(db, content)
+        holds.add(content_id)
+        if content_id not in held:
+            identity.inherit(db, content_id, earlier)
+        recordings.set_audio(db, recording_id, channel.samples, content_id)
         recordings.set_mixing(db, recording_id, channel.mixed_from, channel.mixing)
         put_voices(db, recording_id, channel.voiceprints, pipeline, revision)
+        levels = contents.levels(db, content_id) or b""
+        turns = carry_over(corrections.of_content(db, content_id), channel.turns, levels)
         add_turns(db, recording_id, turns)
-        all_aside += aside
-    return all_aside
-
-
-def _channel_rows(
-    db: sqlite3.Connection, outcome: Outcome, before: Sequence[Recording]
-) -> dict[int, int]:
-    """Leaves the file with one row for each channel that it now has. Gives their ids by channel."""
-    ids = {row.channel: row.id for row in before}
-    channels = [heard.channel for heard in outcome.heard] or list(ids) or [0]
-    dropped = [row.id for row in before if row.channel not in channels]
-    for channel in channels:
-        if channel not in ids:
-            ids[channel] = recordings.add_channel(db, outcome.file.path, channel)
-        # When channels are mixed or parted, each gets the corrections: outlines tell which apply.
-        for dropped_id in dropped:
-            corrections.copy(db, dropped_id, ids[channel])
-    recordings.forget(db, dropped)
-    return {channel: ids[channel] for channel in channels}
+        erase_again(db, recording_id, turns, erased.get(channel.channel, set()), revision)
+    recordings.forget(db, [row.id for row in before if row.channel not in channels])
+    return held | holds

@@ -1,6 +1,7 @@
-"""A recording's loudness over time, by which a correction recognises its audio in a new file."""
+"""A recording's loudness over time, by which its audio is recognised in another file."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamspk.arrays import Samples
 from streamspk.units import RATE
@@ -8,6 +9,9 @@ from streamspk.units import RATE
 _CONTEXT_S = 15
 _SAME_AUDIO = 0.9  # correlation of two outlines
 _OUTLINE_STEP = 8
+DETAIL_STEP = RATE // 100
+_DETAIL_WINDOW = 4  # steps
+_MAX_DETAILED = 30 * RATE
 
 
 class Outline:
@@ -17,22 +21,52 @@ class Outline:
         self._levels = bytearray()
         self._rest = np.zeros(0, np.float32)
         self._heard = 0
+        self._beginning = [np.zeros(0, np.float32)]
 
     def push(self, samples: Samples) -> None:
         sparse = np.concatenate(
             [self._rest, samples[-self._heard % _OUTLINE_STEP :: _OUTLINE_STEP]]
         )
         self._heard += len(samples)
+        if self._heard <= _MAX_DETAILED:
+            self._beginning.append(samples.copy())
         second = RATE // _OUTLINE_STEP
         whole = len(sparse) // second * second
         self._rest = sparse[whole:]
-        decibels = 10 * np.log10(sparse[:whole].reshape(-1, second).var(axis=1) + 1e-10)
-        self._levels += np.clip(2 * (decibels + 100), 0, 255).astype(np.uint8).tobytes()
+        self._levels += _as_levels(sparse[:whole].reshape(-1, second).var(axis=1))
 
     @property
     def levels(self) -> bytes:
         """Half decibels above -100 dB."""
         return bytes(self._levels)
+
+    @property
+    def detail(self) -> bytes | None:
+        """Levels for each `DETAIL_STEP`, if the recording has too few seconds to be known by."""
+        if not _DETAIL_WINDOW * DETAIL_STEP <= self._heard <= _MAX_DETAILED:
+            return None
+        whole = np.concatenate(self._beginning)[: self._heard // DETAIL_STEP * DETAIL_STEP]
+        powers = whole.reshape(-1, DETAIL_STEP).var(axis=1)
+        return _as_levels(np.convolve(powers, np.ones(_DETAIL_WINDOW), "valid") / _DETAIL_WINDOW)
+
+
+def _as_levels(powers: NDArray[np.floating]) -> bytes:
+    decibels = 10 * np.log10(powers + 1e-10)
+    return bytes(np.clip(2 * (decibels + 100), 0, 255).astype(np.uint8))
+
+
+def amplitudes(levels: bytes) -> NDArray[np.float64]:
+    """Levels as amplitudes, in which the noise of a lossy coding in the pauses does not count."""
+    return np.asarray(10 ** (np.frombuffer(levels, np.uint8) / 40), np.float64)
+
+
+def correlation(a: NDArray[np.float64], b: NDArray[np.float64]) -> float:
+    """Pearson's, or 0 if either is constant."""
+    if a.min() == a.max() or b.min() == b.max():
+        return 0.0
+    a = a - a.mean()
+    b = b - b.mean()
+    return float(a @ b / np.sqrt((a @ a) * (b @ b)))
 
 
 def around(levels: bytes, start: int, end: int) -> bytes:
@@ -47,7 +81,4 @@ def is_same_audio(then: bytes, now: bytes) -> bool:
     length = min(len(then), len(now))
     if length < _CONTEXT_S // 2:
         return False
-    # As amplitudes, so that the noise of a lossy coding in the pauses does not count.
-    a = 10 ** (np.frombuffer(then[:length], np.uint8) / 40)
-    b = 10 ** (np.frombuffer(now[:length], np.uint8) / 40)
-    return bool(a.std() and b.std() and np.corrcoef(a, b)[0, 1] >= _SAME_AUDIO)
+    return correlation(amplitudes(then[:length]), amplitudes(now[:length])) >= _SAME_AUDIO

@@ -8,9 +8,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from streamspk.archive.copies import is_missing
 from streamspk.audio.files import has_media_suffix, walk
 from streamspk.store.index import recordings
 from streamspk.store.index.rows import File, Recording
+from streamspk.times import NamePattern
 
 PREVIEW_SUFFIX = ".preview.ogg"  # the review site's copies, which may lie among the recordings
 # What usually lies beside recordings. Any other file is opened, to see whether it holds audio.
@@ -102,22 +104,15 @@ def is_unchanged(file: File, row: Recording) -> bool:
     )
 
 
-def is_missing(row: Recording) -> bool:
-    """Whether a recording's file is gone. One behind a closed folder or failing mount is not."""
-    if row.path is None:
-        return False
-    try:
-        os.lstat(row.path)
-    except OSError as error:
-        return isinstance(error, FileNotFoundError | NotADirectoryError)
-    return False
-
-
 class Moves:
-    """Finds the rows of a file that has left the place where it was indexed."""
+    """Finds the rows of a file that has left the place where it was indexed.
 
-    def __init__(self, db: sqlite3.Connection) -> None:
+    Two paths that give different air times are two broadcasts, so neither is the other moved.
+    """
+
+    def __init__(self, db: sqlite3.Connection, pattern: NamePattern | None) -> None:
         self._db = db
+        self._air_time = pattern.aired if pattern else lambda _: None
         # A logger's files all have one size, so each size is looked up once.
         self._missing: dict[int, dict[bytes | None, list[bytes]]] = {}
 
@@ -128,8 +123,13 @@ class Moves:
                 if row.path and is_missing(row):
                     by_digest.setdefault(row.digest, []).append(row.path)
         missing = self._missing[file.size]
-        paths = missing.get(_readable_digest(file)) if missing else None
-        return recordings.by_path(self._db, os.fsdecode(paths.pop(0))) if paths else []
+        paths = missing.get(_readable_digest(file), []) if missing else []
+        for path in paths:
+            times = {self._air_time(file.path), self._air_time(os.fsdecode(path))}
+            if len(times - {None}) < 2:
+                paths.remove(path)
+                return recordings.by_path(self._db, path)
+        return []
 
 
 def _readable_digest(file: File) -> bytes:

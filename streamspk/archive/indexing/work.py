@@ -31,6 +31,7 @@ class Task:
     file: File
     channel_mode: str  # "auto", "mix" or "apart"
     named: bool  # given by itself, not found in a folder
+    keeps_erasure: bool = False  # it is read only to see whether an erased voice has been enrolled
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,9 +136,15 @@ class _Passes:
         turns = [
             StoredTurn(turn.start, turn.end, turn.voice, turn.membership) for turn in found.turns
         ]
-        mixing = self.mixer.describe()
         return IndexedChannel(
-            channel, found.samples, turns, found.voiceprints, outline.levels, mixed_from, mixing
+            channel,
+            found.samples,
+            turns,
+            found.voiceprints,
+            outline.levels,
+            mixed_from,
+            self.mixer.describe(),
+            outline.detail,
         )
 
 

@@ -63,9 +63,9 @@ def best_excerpts(state: State, group: Recurring) -> Iterator[list[Excerpt]]:
     seen = set()
     for member in sorted(group.members, key=lambda member: -member.fit):
         for recording, voice_ids in index.by_recording([member.voice_id]):
-            if recording.content in seen or source_of(recording) is None:
+            if recording.content_id in seen or source_of(recording) is None:
                 continue
-            seen.add(recording.content)
+            seen.add(recording.content_id)
             turns = [
                 turn
                 for turn in index.named_turns(recording, 1, voice_ids)

@@ -9,15 +9,15 @@ from pathlib import Path
 
 import msgspec
 
+from streamspk.archive.copies import counted_once
 from streamspk.archive.hits import Hit, hit
-from streamspk.errors import StreamspkError
 from streamspk.names import folded
 from streamspk.scoring.decision import decide
 from streamspk.state.directory import State
 from streamspk.state.index import Index, TurnTotals
-from streamspk.store.index.corrections import corrected_voices, spellings
-from streamspk.store.index.rows import ANY_TIME, AirTimes, Recording, as_text
-from streamspk.store.speakers import find_speaker, get_speaker
+from streamspk.store.index.corrections import corrected_voices
+from streamspk.store.index.rows import ANY_TIME, AirTimes, Recording
+from streamspk.store.speakers import get_person
 from streamspk.units import to_seconds
 
 
@@ -50,30 +50,33 @@ class Airtime(msgspec.Struct, frozen=True):
     recordings: int
 
 
-def _speaker(state: State, name: str, least_confidence: float) -> tuple[list[str], set[int]]:
-    """The ways in which the index spells a name, and the voices that may carry it."""
-    db = state.db
-    names = spellings(db, name)
-    voices = {voice_id for spelled in names for voice_id in corrected_voices(db, spelled)}
-    # A name that only corrections use needs no enrollment.
-    speaker = find_speaker(db, name) if names else get_speaker(db, name)
-    if speaker:
-        names.append(speaker.name)
-        voices |= state.index().voices_named(speaker.id, least_confidence)
-    return names, voices
+def _person(state: State, name: str, least_confidence: float) -> tuple[str, set[int]]:
+    """A name as the index spells it, and the voices that may carry it."""
+    person = get_person(state.db, name)
+    named = state.index().voices_named(person.id, least_confidence)
+    return person.name, named | corrected_voices(state.db, person.name)
+
+
+def _places(
+    index: Index, voice_ids: Iterable[int], wanted: Filter
+) -> list[tuple[Recording, list[int]]]:
+    """Voices sorted into the recordings that are wanted, of which none is a copy of another."""
+    places = index.by_recording(voice_ids)
+    copies = index.copies(recording for recording, _ in places)
+    counted = counted_once(filter(wanted.admits, copies))
+    return [(recording, voices) for recording, voices in places if recording.id in counted]
 
 
 def _hits(index: Index, voice_ids: Iterable[int], wanted: Filter) -> Iterator[Hit]:
-    for recording, voices in index.by_recording(voice_ids):
-        if wanted.admits(recording):
-            for turn in index.named_turns(recording, wanted.least_confidence, voices, wanted.times):
-                yield hit(recording, turn)
+    for recording, voices in _places(index, voice_ids, wanted):
+        for turn in index.named_turns(recording, wanted.least_confidence, voices, wanted.times):
+            yield hit(recording, turn)
 
 
 def by_name(state: State, name: str, wanted: Filter) -> Iterator[Hit]:
     """A speaker's turns, recording by recording in order of name."""
-    names, voices = _speaker(state, name, wanted.least_confidence)
-    return (found for found in _hits(state.index(), voices, wanted) if found.speaker in names)
+    name, voices = _person(state, name, wanted.least_confidence)
+    return (found for found in _hits(state.index(), voices, wanted) if found.speaker == name)
 
 
 def by_voice(state: State, group_id: int, wanted: Filter) -> Iterator[Hit]:
@@ -91,10 +94,8 @@ def by_example(state: State, clip: Path, wanted: Filter) -> Iterator[Hit]:
 
     index = state.index()
     likely = like(state, clip, wanted.least_confidence)
-    found = dict(index.by_recording(likely))
+    found = dict(_places(index, likely, wanted))
     for recording in sorted(found, key=lambda row: -max(likely[voice] for voice in found[row])):
-        if not wanted.admits(recording):
-            continue
         voices = found[recording]
         for turn in index.named_turns(recording, wanted.least_confidence, voices, wanted.times):
             posterior = likely[turn.voice_id]
@@ -108,21 +109,20 @@ def by_example(state: State, clip: Path, wanted: Filter) -> Iterator[Hit]:
 def totals(state: State, wanted: Filter, name: str | None = None) -> list[Airtime]:
     """One speaker's airtime, or everyone's: the longest first, and the unknown voices' last."""
     index = state.index()
-    names = None
     places: Iterable[tuple[Recording, list[int] | None]]
     if name is None:
-        places = [(recording, None) for recording in index.recordings()]
+        admitted = list(filter(wanted.admits, index.recordings()))
+        counted = counted_once(admitted)
+        places = [(recording, None) for recording in admitted if recording.id in counted]
     else:
-        names, voices = _speaker(state, name, wanted.least_confidence)
-        places = index.by_recording(voices)
+        name, voices = _person(state, name, wanted.least_confidence)
+        places = _places(index, voices, wanted)
     sums: dict[str | None, TurnTotals] = defaultdict(TurnTotals)
     recordings = Counter[str | None]()
     for recording, among in places:
-        if not wanted.admits(recording):
-            continue
         airtimes = index.airtimes(recording, wanted.least_confidence, among, wanted.times)
         for speaker in sorted(airtimes, key=lambda speaker: speaker or ""):
-            if names is None or speaker in names:
+            if name in (None, speaker):
                 sums[speaker].add(airtimes[speaker].turns, airtimes[speaker].samples)
                 recordings[speaker] += 1
     rows = [
@@ -130,34 +130,3 @@ def totals(state: State, wanted: Filter, name: str | None = None) -> list[Airtim
         for speaker, speech in sums.items()
     ]
     return sorted(rows, key=lambda row: math.inf if row.speaker is None else -row.seconds)
-
-
-def _is_short_for(given: str, recording: Recording) -> bool:
-    """Whether it is a live run's stream, or the end of a name with or without its suffix."""
-    if recording.path is None and recording.name.startswith(f"{given}/"):
-        return True
-    without_suffix = recording.name.rpartition(".")[0]
-    return recording.name.endswith(f"/{given}") or without_suffix.endswith(f"/{given}")
-
-
-def find_recording(state: State, given: str, channel: int | None = None) -> Recording:
-    """The one recording with this path, name in the index, file name, stem or stream."""
-    from streamspk.archive.indexing.scan import resolved
-
-    path = as_text(str(resolved(Path(given))))
-    given = as_text(given)
-    everything = [row for row in state.index().recordings() if channel in (None, row.channel)]
-    found = [row for row in everything if row.name in (given, path)]
-    if not found and not Path(path).is_file():
-        found = [row for row in everything if _is_short_for(given, row)]
-    if not found:
-        title = f"{given} (channel {channel})" if channel else given
-        raise StreamspkError(f"{title} is not in the index")
-    # A file's name alone means its main programme.
-    mains = {row.name for row in found if not row.channel}
-    found = [row for row in found if not row.channel or row.name not in mains]
-    if len(found) > 1:
-        is_one_file = len({row.name for row in found}) == 1
-        advice = "choose one with --channel" if is_one_file else "give more of its name"
-        raise StreamspkError(f"{given} could be {found[0].title} or {found[1].title}: {advice}")
-    return found[0]

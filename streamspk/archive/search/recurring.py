@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamspk.archive.copies import counted_once
 from streamspk.archive.search.grouping import Groups, choose_seeds
 from streamspk.scoring.voiceprint import Voiceprint
 from streamspk.state.directory import State
@@ -38,14 +39,20 @@ class Recurring:
 def find_recurring(state: State, least_confidence: float) -> list[Recurring]:
     """Groups the unnamed voices by person, longest airtime first, and stores the groups."""
     index = state.index()
-    unnamed = {voice.id: voice for voice in index.unnamed_voices(least_confidence, _MIN_SAMPLES)}
+    rows = index.recordings()
+    counted = counted_once(rows)
+    unnamed = {
+        voice.id: voice
+        for voice in index.unnamed_voices(least_confidence, _MIN_SAMPLES)
+        if voice.recording_id in counted
+    }
     samples = {voice.id: voice.samples for voice in unnamed.values()}
     by_label: dict[int, list[Member]] = {}
     for voice_id, label, fit in _labelled(state, samples):
         if label >= 0:
             member = Member(voice_id, unnamed[voice_id].recording_id, samples[voice_id], fit)
             by_label.setdefault(label, []).append(member)
-    contents = {row.id: row.content for row in index.recordings()}
+    contents = {row.id: row.content_id for row in rows}
     groups = [
         Recurring(min(member.voice_id for member in members), members)
         for members in by_label.values()

@@ -1,4 +1,4 @@
-"""The tables `recordings` and `outlines`: files, their channels, and live runs."""
+"""The table `recordings`: files, their channels, and live runs."""
 
 import json
 import os
@@ -44,7 +44,13 @@ def by_ids(db: sqlite3.Connection, ids: Iterable[int]) -> list[Recording]:
     return _select(db, "id IN (SELECT value FROM json_each(?))", json.dumps(list(ids)))
 
 
-def by_path(db: sqlite3.Connection, path: str) -> list[Recording]:
+def holding(db: sqlite3.Connection, content_ids: Iterable[int]) -> list[Recording]:
+    """The recordings that hold any of these contents."""
+    where = "content_id IN (SELECT value FROM json_each(?))"
+    return _select(db, where, json.dumps(list(content_ids)))
+
+
+def by_path(db: sqlite3.Connection, path: str | bytes) -> list[Recording]:
     """A file's rows: one for each programme, or for each channel."""
     return _select(db, "path = ?", os.fsencode(path))
 
@@ -133,16 +139,16 @@ def set_status(
     outcome = (status, note and as_text(note), channels, digest)
     db.execute(
         "UPDATE recordings SET status = ?, note = ?, channels = ?, digest = ?, recogniser = ?,"
-        " channel_mode = ?, outdated = 0, read_again = 0, samples = 0, mixing = NULL"
-        " WHERE path = ?",
+        " channel_mode = ?, outdated = 0, read_again = 0, samples = 0, mixing = NULL,"
+        " erased_at = NULL WHERE path = ?",
         (*outcome, recogniser_id, channel_mode, os.fsencode(path)),
     )
 
 
-def set_audio(db: sqlite3.Connection, recording_id: int, samples: int, levels: bytes) -> None:
-    """Stores a recording's length and its outline."""
-    db.execute("UPDATE recordings SET samples = ? WHERE id = ?", (samples, recording_id))
-    db.execute("INSERT OR REPLACE INTO outlines VALUES (?, ?)", (recording_id, levels))
+def set_audio(db: sqlite3.Connection, recording_id: int, samples: int, content_id: int) -> None:
+    """Stores a recording's length, and which audio it holds."""
+    query = "UPDATE recordings SET samples = ?, content_id = ? WHERE id = ?"
+    db.execute(query, (samples, content_id, recording_id))
 
 
 def set_mixing(
@@ -153,14 +159,18 @@ def set_mixing(
     db.execute(query, (json.dumps(mixed_from), mixing, recording_id))
 
 
-def outline(db: sqlite3.Connection, recording_id: int) -> bytes | None:
-    """A file's loudness, one byte a second. A live run has none."""
-    query = "SELECT levels FROM outlines WHERE recording_id = ?"
-    row = db.execute(query, (recording_id,)).fetchone()
-    return bytes(row[0]) if row else None
+def mark_erased(db: sqlite3.Connection, recording_ids: Iterable[int], revision: int) -> None:
+    """Notes that these files have erased voices, whom later enrollments cannot be matched with."""
+    query = "UPDATE recordings SET erased_at = ? WHERE id = ? AND path NOTNULL"
+    db.executemany(query, [(revision, recording_id) for recording_id in recording_ids])
+
+
+def mark_to_read_again(db: sqlite3.Connection, recording_ids: Iterable[int]) -> None:
+    query = "UPDATE recordings SET read_again = 1 WHERE id = ? AND path NOTNULL"
+    db.executemany(query, [(recording_id,) for recording_id in recording_ids])
 
 
 def forget(db: sqlite3.Connection, recording_ids: Iterable[int]) -> None:
-    """Deletes recordings with their voices, turns and corrections."""
+    """Deletes recordings with their voices and turns. Corrections stay with their content."""
     rows = [(recording_id,) for recording_id in recording_ids]
     db.executemany("DELETE FROM recordings WHERE id = ?", rows)

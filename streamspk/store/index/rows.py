@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Recording(NamedTuple):
-    """A row of `recordings`, which schema/index.sql and schema/channels.sql explain."""
+    """A row of `recordings`, which the scripts in schema/ explain."""
 
     id: int
     name: str
@@ -28,6 +28,8 @@ class Recording(NamedTuple):
     mixed_from: str | None
     mixing: str | None
     read_again: bool
+    content_id: int
+    erased_at: int | None
 
     @property
     def selection(self) -> tuple[int, ...]:
@@ -39,11 +41,6 @@ class Recording(NamedTuple):
     @property
     def has_turns(self) -> bool:
         return self.status in ("done", "partial", "live")
-
-    @property
-    def content(self) -> tuple[bytes | int, int]:
-        """A key that is the same for copies of one file."""
-        return self.digest or self.id, self.channel
 
     @property
     def title(self) -> str:
@@ -94,6 +91,6 @@ class File:
         return (row.size, row.mtime_ns) == (self.size, self.mtime_ns)
 
 
-def as_text(path: str) -> str:
+def as_text(path: str | bytes) -> str:
     """A path that any text format can hold: bytes that are not UTF-8 are spelled out."""
     return os.fsencode(path).decode(errors="backslashreplace")

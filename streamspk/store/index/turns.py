@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from streamspk.store.index import recordings, voices
-from streamspk.store.index.rows import AirTimes, Recording, StoredTurn
+from streamspk.store.index.rows import ANY_TIME, AirTimes, Recording, StoredTurn
 from streamspk.units import RATE
 
 _TURNS = "voices v JOIN turns t ON t.voice_id = v.id"
@@ -58,6 +58,24 @@ def add_turn(
     """Adds a live turn, once, and lengthens its recording. `aired` is the turn's Unix time."""
     add_turns(db, recording_id, [StoredTurn(start, end, voice, membership, aired)])
     recordings.update_live(db, recording_id, end)
+    voices.note_heard(db, recording_id, voice)
+
+
+def stored(db: sqlite3.Connection, recording_id: int) -> list[StoredTurn]:
+    """A recording's turns in order of start."""
+    query = (
+        f"SELECT start, end, number, membership, aired, correction_id FROM {_TURNS}"
+        " WHERE recording_id = ? ORDER BY start"
+    )
+    return list(map(StoredTurn._make, db.execute(query, (recording_id,))))
+
+
+def replace_turns(db: sqlite3.Connection, recording_id: int, turns: Iterable[StoredTurn]) -> None:
+    """Replaces a recording's turns, and keeps its voices."""
+    own = "SELECT id FROM voices WHERE recording_id = ?"
+    db.execute(f"DELETE FROM turns WHERE voice_id IN ({own})", (recording_id,))
+    db.execute("UPDATE voices SET samples = 0 WHERE recording_id = ?", (recording_id,))
+    add_turns(db, recording_id, turns)
 
 
 def _select(
@@ -101,9 +119,9 @@ def read(
 
 
 def totals(
-    db: sqlite3.Connection, recording: Recording, voice_ids: Iterable[int] | None, times: AirTimes
+    db: sqlite3.Connection, recording: Recording, voice_ids: Iterable[int] | None
 ) -> list[VoiceTotals]:
-    """The same turns, added up for each voice."""
+    """The same turns at any air time, added up for each voice."""
     # Grouped by the key in whose order the voices are found, so that nothing is sorted.
     key = "v.number" if voice_ids is None else "v.id"
     query = (
@@ -111,15 +129,10 @@ def totals(
         " count(*), sum(t.end - t.start), min(t.membership), max(t.membership),"
         f" count(t.correction_id) FROM {_TURNS} WHERE {{where}} GROUP BY {key}"
     )
-    return list(map(VoiceTotals._make, _select(db, query, recording, voice_ids, times)))
+    return list(map(VoiceTotals._make, _select(db, query, recording, voice_ids, ANY_TIME)))
 
 
-def by_membership(
-    db: sqlite3.Connection, recording: Recording, voice_id: int, times: AirTimes
-) -> sqlite3.Cursor:
+def by_membership(db: sqlite3.Connection, voice_id: int) -> sqlite3.Cursor:
     """The membership and length of each of a voice's turns, the least certain first."""
-    if times.since is None and times.until is None:
-        query = "SELECT membership, end - start FROM turns WHERE voice_id = ? ORDER BY 1"
-        return db.execute(query, (voice_id,))
-    query = f"SELECT t.membership, t.end - t.start FROM {_TURNS} WHERE {{where}} ORDER BY 1"
-    return _select(db, query, recording, [voice_id], times)
+    query = "SELECT membership, end - start FROM turns WHERE voice_id = ? ORDER BY 1"
+    return db.execute(query, (voice_id,))

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from streamspk.store.database import snapshot
@@ -28,6 +29,12 @@ def put(db: sqlite3.Connection, recogniser_id: str, vectors: Mapping[int, bytes]
 def made_by(db: sqlite3.Connection, recogniser_id: str) -> list[int]:
     """The voices whose voiceprints a recogniser made."""
     query = "SELECT voice_id FROM voiceprints WHERE recogniser = ?"
+    return [voice_id for (voice_id,) in db.execute(query, (recogniser_id,))]
+
+
+def not_made_by(db: sqlite3.Connection, recogniser_id: str) -> list[int]:
+    """The voices whose voiceprints a recogniser cannot compare with anything."""
+    query = "SELECT voice_id FROM voiceprints WHERE recogniser != ?"
     return [voice_id for (voice_id,) in db.execute(query, (recogniser_id,))]
 
 
@@ -71,3 +78,14 @@ def beginnings(db: sqlite3.Connection, voice_ids: Iterable[int], size: int) -> d
                 if db.execute(exists, (voice_id,)).fetchone():
                     raise
     return found
+
+
+@contextmanager
+def overwriting(db: sqlite3.Connection) -> Iterator[None]:
+    """What is deleted in the block is overwritten with zeros, at the price of writing it."""
+    (was,) = db.execute("PRAGMA secure_delete").fetchone()
+    db.execute("PRAGMA secure_delete = ON")
+    try:
+        yield
+    finally:
+        db.execute(f"PRAGMA secure_delete = {was}")

@@ -158,12 +158,44 @@ def set_revision(db: sqlite3.Connection, voice_ids: Sequence[int], revision: int
 
 def erase(db: sqlite3.Connection, voice_ids: Collection[int]) -> int:
     """Makes voices strangers without voiceprints. Gives the number of voiceprints deleted."""
+    nobody = ", ".join(f"{who} = NULL, {posterior} = 0" for who, posterior in _CANDIDATES)
+    rows = [(voice,) for voice in voice_ids]
+    db.executemany(f"UPDATE voices SET {nobody}, stranger = 1 WHERE id = ?", rows)
+    return drop_voiceprints(db, voice_ids)
+
+
+def drop_voiceprints(db: sqlite3.Connection, voice_ids: Collection[int]) -> int:
+    """Deletes voiceprints, and gives their number. The voices keep the names that they have."""
     rows = [(voice,) for voice in voice_ids]
     erased = db.executemany("DELETE FROM voiceprints WHERE voice_id = ?", rows).rowcount
     db.executemany("DELETE FROM recurring WHERE voice_id = ?", rows)
-    nobody = ", ".join(f"{who} = NULL, {posterior} = 0" for who, posterior in _CANDIDATES)
-    db.executemany(f"UPDATE voices SET {nobody}, stranger = 1 WHERE id = ?", rows)
+    db.executemany("UPDATE voices SET heard = NULL WHERE id = ?", rows)
     return max(erased, 0)
+
+
+def note_heard(db: sqlite3.Connection, recording_id: int, number: int) -> None:
+    """Notes that a live voice has just spoken."""
+    query = "UPDATE voices SET heard = strftime('%s', 'now') WHERE recording_id = ? AND number = ?"
+    db.execute(query, (recording_id, number))
+
+
+def live_strangers(
+    db: sqlite3.Connection, before: float, min_posterior: float, limit: int
+) -> list[int]:
+    """Live voices last heard before a Unix time, with no likely speaker and no corrected name."""
+    rows = db.execute(
+        "SELECT id FROM voices v WHERE heard < ? AND posterior < ? AND NOT EXISTS"
+        " (SELECT 1 FROM turns JOIN corrections c ON c.id = correction_id"
+        " WHERE voice_id = v.id AND name NOTNULL) LIMIT ?",
+        (before, min_posterior, limit),
+    )
+    return [voice for (voice,) in rows]
+
+
+def strangers(db: sqlite3.Connection, recording_id: int) -> dict[int, int]:
+    """The ids, by number, of a recording's voices that are more likely strangers than not."""
+    query = "SELECT number, id FROM voices WHERE recording_id = ? AND stranger > 0.5"
+    return dict(db.execute(query, (recording_id,)))
 
 
 def is_erased(db: sqlite3.Connection, recording_id: int, number: int) -> bool:
