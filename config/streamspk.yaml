@@ -20,6 +20,9 @@ feeds: []
 # How long events can be replayed; null keeps them for ever. The index of turns is never pruned.
 keep_events_days: 90
 
+# How long the voiceprint of a stranger on a live stream is kept after they were last heard; null is for ever.
+keep_live_voiceprints_days: 90
+
 # Streams open at once. A further one is refused.
 max_streams: 500
 

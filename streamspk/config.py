@@ -49,6 +49,7 @@ class Config(_Section, frozen=True):
     metrics: str | bool = True
     feeds: tuple[StreamName, ...] = ()
     keep_events_days: Annotated[float, Meta(gt=0)] | None = 90.0
+    keep_live_voiceprints_days: Annotated[float, Meta(gt=0)] | None = 90.0
     max_streams: Annotated[int, Meta(ge=1, le=10_000)] = 500
     idle_timeout_s: Annotated[float, Meta(ge=1)] = 30.0
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -134,14 +134,19 @@ def index(
         raise typer.BadParameter("--forget-missing cannot go with --watch")
     with usage():
         pattern = NamePattern(aired) if aired else None
-    for path in paths:
+    gone = [path for path in paths if forget and not path.exists()]
+    present = [path for path in paths if path not in gone]
+    for path in present:
         path.stat()
-    from streamspk.archive.forget import forget_missing
+    from streamspk.archive.forget import forget_missing, missing_below
     from streamspk.archive.indexing.batch import Options, rows_for
     from streamspk.archive.indexing.scan import find_files
 
     opened, settings = open_state(state, config)
     with opened:
+        for path in gone:
+            if not missing_below(opened, [path]):
+                path.stat()  # it is mistyped, so this raises
         output = Output(out, format_ or Format.rttm, settings.least_confidence) if out else None
         if output:
             output.prepare()
@@ -153,12 +158,15 @@ def index(
                 tell(ADVICE)
             _watch(opened, paths, settle_s, options, output)
             return
-        found = find_files(paths, leave_out=opened.path)
+        found = find_files(present, leave_out=opened.path)
         summary = _index(opened, found, options)
         if lacks_verifier and (summary.indexed or not summary.failed):
             tell(ADVICE)
         if forget:
-            tell(f"Forgot {counted(forget_missing(opened, paths)[0], 'missing recording')}.")
+            forgotten, kept = forget_missing(opened, paths)
+            tell(f"Forgot {counted(forgotten, 'missing recording')}.")
+            if kept:
+                tell(f"Kept {counted(kept, 'correction')}, for when that audio is indexed again.")
         if output:
             output.write(opened, rows_for(opened, found.files))
     if summary.failed:

@@ -27,6 +27,7 @@ GROUPS = [
     "index",
     "search",
     "voices",
+    "forget",
     "recognise",
     "train",
     "evaluate",

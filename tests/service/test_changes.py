@@ -149,6 +149,16 @@ def test_reloads_limits_timeouts_and_retention(own_rig, bare, cli):
     assert f"events 1 to {last_seq} have been pruned" in told.stderr
     assert cli("search", "Ada", "--json", "--state", rig.state).stdout == found != ""
 
+    def like_the_guest():
+        return cli("search", "--like", bundled.GUEST, "--state", rig.state).stdout
+
+    send(rig.address, "visit", bundled.GUEST)
+    assert "visit/" in like_the_guest()
+    reload(rig, keep_live_voiceprints_days=1e-9)
+    wait_until(lambda: "strangers' voiceprints" in rig.log.read_text())
+    wait_until(lambda: "visit/" not in like_the_guest())
+    assert cli("search", "Ada", "--json", "--state", rig.state).stdout == found
+
     with State(rig.state) as state:
         state.db.execute("UPDATE setup SET model = 'lost.npz', revision = revision + 1")
     assert "cannot load" in status(rig.address).problem

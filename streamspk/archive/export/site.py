@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import jinja2
 
+from streamspk.archive.copies import counted_once
 from streamspk.archive.export.files import stems
 from streamspk.archive.export.previews import playable
 from streamspk.archive.indexing.scan import PREVIEW_SUFFIX
@@ -38,6 +39,7 @@ class Page:
     audio: str | None
     start: int
     end: int
+    is_counted: bool  # not so if another of the site's recordings stands for the same audio
     shares: list["Share"] = field(default_factory=list)
 
 
@@ -53,11 +55,11 @@ class Person:
 
     @property
     def samples(self) -> int:
-        return sum(share.samples for share in self.shares)
+        return sum(share.samples for share in self.shares if share.page.is_counted)
 
     @property
     def recordings(self) -> int:
-        return len({share.page.recording.id for share in self.shares})
+        return len({share.page.recording.id for share in self.shares if share.page.is_counted})
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +96,7 @@ class Site:
         )
         self._templates.filters.update(clock=clock, seconds=to_seconds, local_time=local_time)
         self._written: set[Path] = set()
+        self._counted: set[int] = set()
         self._speakers: dict[str, Person] = {}
         self._recurring: dict[int, Person] = {}  # by the id of each member
 
@@ -104,6 +107,7 @@ class Site:
             person = Person(f"Voice {group.id}", colour, f"voice-{group.id}.html", group.id)
             self._recurring |= {member.voice_id: person for member in group.members}
         titles = stems(recordings)
+        self._counted = counted_once(recordings)
         pages = []
         for recording in recordings:
             if recording.has_turns:
@@ -148,6 +152,7 @@ class Site:
                 url,
                 edges[number - 1],
                 edges[number],
+                recording.id in self._counted,
             )
             strangers: dict[int, Person] = {}
             rows = [(turn, self._person(turn, strangers)) for turn in part]

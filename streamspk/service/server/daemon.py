@@ -16,6 +16,7 @@ from streamspk.service.protocol.counts import StatusCounts
 from streamspk.service.server import systemd
 from streamspk.service.server.commit_scheduler import LOCK_PATIENCE_S, CommitScheduler
 from streamspk.service.server.event_writer import EventWriter
+from streamspk.service.server.expiry import VoiceprintExpiry
 from streamspk.service.server.health import HealthMonitor
 from streamspk.service.server.metrics import Metrics
 from streamspk.service.server.reloader import PipelineReloader
@@ -44,6 +45,7 @@ class Daemon:
         self._reloader = PipelineReloader(state, metrics, config)
         self._writer = EventWriter(state)
         self._scheduler = CommitScheduler()
+        self._expiry = VoiceprintExpiry(state)
         pipeline = self._reloader.pipeline
         self._sessions = SessionManager(
             sockets, self._writer, self._scheduler, metrics, pipeline, config.max_streams
@@ -213,6 +215,7 @@ class Daemon:
             sessions.awake_s += _TICK_S
             sessions.end_silent(self._config.idle_timeout_s)
             try:
+                self._expiry.run(self._config)
                 if days is not None:
                     self._writer.prune(time.time() - 86_400 * days)
             except sqlite3.Error as error:
