@@ -78,13 +78,14 @@ def read_settings(file: Path, kind: type[Settings]) -> Settings:
 
     def to_path(_: type, value: object) -> Path:
         if not isinstance(value, str) or not value:
-            raise TypeError("Expected a path")
+            raise TypeError("Expected a path; put one that looks like a number in quotes")
         return file.absolute().parent / Path(value).expanduser()
 
-    settings = _read_yaml(file)
+    shape = msgspec.inspect.type_info(kind)
+    settings = _read_yaml(file, shape)
     if isinstance(settings, dict):
         # A heading whose entries are all commented out reads as null.
-        fields = getattr(msgspec.inspect.type_info(kind), "fields", ())
+        fields = getattr(shape, "fields", ())
         groups = (
             msgspec.inspect.StructType,
             msgspec.inspect.DataclassType,
@@ -107,14 +108,16 @@ def state_directory(option: Path | str | None, config: Config) -> Path:
     return Path(chosen or platformdirs.user_data_path("streamspk")).expanduser().absolute()
 
 
-def _read_yaml(file: Path) -> Any:
+def _read_yaml(file: Path, shape: msgspec.inspect.Type) -> Any:
     """The file's content. Any fault in it becomes an error of one line."""
     import yaml  # most commands run with no file, and start sooner without it
 
     try:
         text = file.read_text(encoding="utf-8-sig")
-        _refuse_repeated_keys(file, yaml.compose(text, yaml.SafeLoader))
-        settings = yaml.safe_load(text)
+        root = yaml.compose(text, yaml.SafeLoader)
+        _refuse_repeated_keys(file, root)
+        _keep_as_typed(root, shape)
+        settings = root and yaml.SafeLoader("").construct_document(root)
     except OSError as error:
         raise StreamspkError(f"cannot read {file}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -126,6 +129,27 @@ def _read_yaml(file: Path) -> Any:
         problem = re.sub(r"found character '\\t'.*", "found a tab; use spaces", str(problem))
         raise StreamspkError(f"{file}{line}: {' '.join(problem.split())}") from None
     return {} if settings is None else settings
+
+
+def _keep_as_typed(node: Any, shape: msgspec.inspect.Type) -> None:
+    """Where text is wanted, keeps YAML from reading `007` as 7, or `no` as false.
+
+    A choice among words may be in any case.
+    """
+    match getattr(node, "id", None), shape:
+        case "mapping", msgspec.inspect.StructType() | msgspec.inspect.DataclassType():
+            shapes = {field.name: field.type for field in shape.fields}
+            for key, value in node.value:
+                _keep_as_typed(value, shapes.get(str(key.value), msgspec.inspect.AnyType()))
+        case "sequence", msgspec.inspect.VarTupleType(item_type=item_shape):
+            for item in node.value:
+                _keep_as_typed(item, item_shape)
+        case "scalar", msgspec.inspect.Metadata(type=inner):
+            _keep_as_typed(node, inner)
+        case "scalar", msgspec.inspect.StrType() if not node.tag.endswith(":null"):
+            node.tag = "tag:yaml.org,2002:str"
+        case "scalar", msgspec.inspect.LiteralType(values=choices) if node.value.lower() in choices:
+            node.value = node.value.lower()
 
 
 def _refuse_repeated_keys(file: Path, node: Any, depth: int = 2) -> None:

@@ -7,12 +7,14 @@ from streamspk.errors import StreamspkError
 
 MAX_NAME_CHARACTERS = 100
 _RESERVED = re.compile(r"unknown([-_ ]\d+)?|<na>", re.IGNORECASE)
+_ZERO_WIDTH = re.compile("[\u200b\u2060\ufeff]")  # not the joiners, which some scripts spell with
+_BLANKS = "_\u115f\u1160\u2800\u3164\uffa0"  # `_` stands for a space; the others are drawn as one
 _BIDI_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 
 
 def _tidy(name: str) -> str:
     """Composes accents and collapses spaces, so that macOS's folders and typed names agree."""
-    return " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").split())
+    return " ".join(unicodedata.normalize("NFC", _ZERO_WIDTH.sub("", name)).split())
 
 
 def folded(text: str) -> str:
@@ -26,6 +28,11 @@ def _is_control(character: str) -> bool:
         or unicodedata.bidirectional(character) in _BIDI_CONTROLS
         or character in "\ufffe\uffff"
     )
+
+
+def _is_visible(character: str) -> bool:
+    category = unicodedata.category(character)
+    return category not in {"Zs", "Cf", "Mn", "Me"} and character not in _BLANKS
 
 
 def name_key(name: str) -> str:
@@ -47,6 +54,8 @@ def checked_name(name: str) -> str:
         )
     if any(map(_is_control, tidy)):
         raise StreamspkError(f"the name {tidy!a} has a control character, or is not UTF-8")
+    if not any(map(_is_visible, tidy)):
+        raise StreamspkError(f"the name {tidy!a} is blank: it needs a letter, a digit or a sign")
     if is_reserved(tidy):
         raise StreamspkError(
             f"'{tidy}' is kept for voices that are not enrolled: choose another name"

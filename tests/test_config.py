@@ -66,6 +66,11 @@ def test_a_fault_is_named_in_one_line(tmp_path, text, cause):
     assert "\n" not in str(raised.value)
 
 
+def test_words_are_taken_as_they_were_typed(tmp_path):
+    config = load(tmp_path, "log_level: INFO\nfeeds: [2024, 007, 1.10, no, 2024-03-01, 1_0]\n")
+    assert config == Config(feeds=("2024", "007", "1.10", "no", "2024-03-01", "1_0"))
+
+
 def test_a_named_file_must_exist(tmp_path):
     with pytest.raises(StreamspkError, match="No such file"):
         load_config(tmp_path / "absent.yaml")

@@ -64,7 +64,7 @@ def read_rttm(path: Path) -> list[Segment]:
         raise StreamspkError(f"{path}: not UTF-8 text; save it as UTF-8") from error
     segments = []
     for number, raw in enumerate(unicodedata.normalize("NFC", text).splitlines(), 1):
-        line = " ".join(raw.lstrip("\ufeff").split()).partition(" ;;")[0]
+        line = " ".join(raw.lstrip("\ufeff").split())
         if not line or line.startswith((";", "#")) or _OTHER_TYPES.fullmatch(line.split()[0]):
             continue
         try:
@@ -74,9 +74,17 @@ def read_rttm(path: Path) -> list[Segment]:
     return sorted((s for s in segments if s.end > s.start), key=lambda s: (s.recording, s.start))
 
 
+def _fields(line: str) -> re.Match[str] | None:
+    """`;;` begins a comment once the line is whole. Before that, it begins a name."""
+    for end in re.finditer(r" ;;|$", line[: _LONGEST_LINE + 1]):
+        if end.start() <= _LONGEST_LINE and (match := _LINE.fullmatch(line, 0, end.start())):
+            return match
+    return None
+
+
 def _segment(line: str) -> Segment:
-    match = _LINE.fullmatch(line) if len(line) <= _LONGEST_LINE else None
-    if match is None or "<NA>" in match["speaker"].upper():
+    match = _fields(line)
+    if match is None or "<NA>" in match["speaker"].upper().split():
         raise ValueError(f"expected '{_FORM}', found {line[:80]!r}")
     start_s = _seconds(match["start"])
     duration_s = _seconds(match["duration"])

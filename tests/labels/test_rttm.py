@@ -3,7 +3,9 @@
 import pytest
 
 from streamspk.errors import StreamspkError
-from streamspk.labels.rttm import Segment, read_rttm
+from streamspk.labels.document import Document, LabelledTurn
+from streamspk.labels.formats import rttm
+from streamspk.labels.rttm import Segment, read_rttm, token
 
 CLEAN = (
     "SPEAKER show 1 0.50 2.25 <NA> <NA> Zoë <NA> <NA>\n"
@@ -62,3 +64,9 @@ def test_names_may_hold_spaces(tmp_path, speaker):
 def test_what_is_unclear_is_refused_with_its_line(tmp_path, content, cause):
     with pytest.raises(StreamspkError, match=cause):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize("name", ["Ann <NA>", "<na> Ann", "a<NA>b", "<NA>_", ";;x", "0.5", "1"])
+def test_what_we_write_we_read_back(tmp_path, name):
+    text = rttm(Document(name, [LabelledTurn(0, 16_000, name)]))
+    assert read(tmp_path, text) == [Segment(token(name), 1, 0, 16_000, token(name))]

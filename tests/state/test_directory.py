@@ -136,6 +136,16 @@ def test_names_that_would_mislead_are_refused(name):
         checked_name(name)
 
 
+@pytest.mark.parametrize("name", ["_", "_ _", "\u200b", "\u200d", "\u3164", "\u0301", "\xad"])
+def test_a_name_that_shows_nothing_is_refused(name):
+    with pytest.raises(StreamspkError):
+        checked_name(name)
+
+
+def test_a_pasted_zero_width_space_is_no_part_of_a_name():
+    assert checked_name("\u200bAda\u200b") == "Ada"
+
+
 def test_spellings_of_one_name_are_one_person():
     assert {name_key(name) for name in ("Zoë Ball", "zoe\u0308_ball", " ZOË\u00a0 BALL\r\n")} == {
         "zoë ball"
