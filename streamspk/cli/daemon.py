@@ -44,17 +44,31 @@ def serve(
             help="Where Prometheus scrapes, or 'off'. Default: 127.0.0.1:10470.",
         ),
     ] = None,
+    feed_folder: Annotated[
+        Path | None,
+        typer.Option(
+            "--feed-socket",
+            metavar="DIR",
+            help="Also take requests at DIR/requests.sock, for feeds that may not enter the state.",
+        ),
+    ] = None,
+    only_check: Annotated[
+        bool, typer.Option("--check", help="Only check the settings, and fail if they are bad.")
+    ] = False,
     state: StateOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Run the daemon: audio in, events out. SIGHUP reloads the settings."""
-    from streamspk.service.server.serve import serve
+    from streamspk.service.server.serve import check, serve
 
     def read_config() -> Config:
         settings = load_config(config)
         return settings if metrics is None else msgspec.structs.replace(settings, metrics=metrics)
 
-    serve(state_directory(state, read_config()), read_config)
+    if only_check:
+        check(read_config())
+    else:
+        serve(state_directory(state, read_config()), read_config, feed_folder)
 
 
 @app.command()

@@ -136,7 +136,7 @@ def speakers(
     from streamspk.evaluation.trials import Plan, run_folder
     from streamspk.model.background import load_model
 
-    with open_state(state, config)[0] as opened:
+    with open_state(state, config, create=True)[0] as opened:
         names = _systems(systems, plot, None if model else opened)
         other = load_model(model) if model else None
         scorers = [trial_scorer_of(name, opened, other) for name in names]
@@ -177,7 +177,7 @@ def trials(
     from streamspk.evaluation.trials import run_list
     from streamspk.model.background import load_model
 
-    with open_state(state, config)[0] as opened:
+    with open_state(state, config, create=True)[0] as opened:
         names = _systems(systems, plot, None if model else opened)
         other = load_model(model) if model else None
 
@@ -233,7 +233,7 @@ def recordings(
             f"warning: left out {len(unlabelled)} recordings that have no reference,"
             f" such as {unlabelled[0]}"
         )
-    opened, settings = open_state(state, config)
+    opened, settings = open_state(state, config, create=True)
     with opened:
         pipeline = opened.pipeline(settings)
     enrolled = frozenset(name_key(speaker.name) for speaker in pipeline.roster.speakers)

@@ -21,6 +21,7 @@ GROUPS = [
     "demo",
     "speakers",
     "verifier",
+    "backup",
     "daemon",
     "send",
     "listen",

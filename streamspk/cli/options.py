@@ -11,6 +11,7 @@ import typer
 from streamspk import times
 from streamspk.config import Config, load_config, state_directory
 from streamspk.state.directory import State
+from streamspk.store.folder import NoState, require_state
 from streamspk.units import to_samples
 
 StateOption = Annotated[
@@ -36,10 +37,27 @@ ConnectOption = Annotated[
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON lines.")]
 
 
-def open_state(state: Path | None, config: Path | None) -> tuple[State, Config]:
-    """The state and the settings that --state and --config stand for."""
+def open_state(
+    state: Path | None, config: Path | None, create: bool = False
+) -> tuple[State, Config]:
+    """The state and the settings that --state and --config stand for.
+
+    `create` is for the commands that a new state can begin with.
+    """
     settings = load_config(config)
-    return State(state_directory(state, settings)), settings
+    directory = state_directory(state, settings)
+    if not create:
+        require_state(directory)
+    return State(directory), settings
+
+
+def open_to_list(state: Path | None, config: Path | None) -> tuple[State, Config]:
+    """As `open_state`, for a command that lists what a state holds: with none, that is nothing."""
+    try:
+        return open_state(state, config)
+    except NoState as error:
+        tell(f"Nothing to list: {error}.")
+        raise typer.Exit from None
 
 
 def printable(text: object) -> str:

@@ -70,6 +70,6 @@ def train(
         save_model(model, draft)
     print(printable(f"Wrote the model {model.id} to {out}."))
     if use:
-        with open_state(state, config)[0] as opened:
+        with open_state(state, config, create=True)[0] as opened:
             use_model(opened, out)
         print("The state now uses it.")

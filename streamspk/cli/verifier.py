@@ -47,7 +47,7 @@ def use_verifier(
     from streamspk.nets.verifier.prepare import prepare
     from streamspk.speakers import switch
 
-    with open_state(state, config)[0] as opened:
+    with open_state(state, config, create=True)[0] as opened:
         people = _cohort(opened, cohort)
         file = Path(source)
         prepared = prepare(file.read_bytes(), source) if file.is_file() else load_verifier(source)
@@ -79,7 +79,7 @@ def off(state: StateOption = None, config: ConfigOption = None) -> None:
     """Use the background model alone. The state remembers this, and fetches no CAM++."""
     from streamspk.speakers import switch
 
-    with open_state(state, config)[0] as opened:
+    with open_state(state, config, create=True)[0] as opened:
         switch.use_verifier(opened, None)
         print("The verifier is off.")
         _report(opened)
@@ -97,7 +97,7 @@ def use_model(
     """Switch this state to a background model. The state keeps its own copy."""
     from streamspk.speakers import switch
 
-    with open_state(state, config)[0] as opened:
+    with open_state(state, config, create=True)[0] as opened:
         switch.use_model(
             opened, None if source == "builtin" else Path(source), _cohort(opened, cohort)
         )

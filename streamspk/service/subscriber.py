@@ -20,7 +20,7 @@ from streamspk.service.protocol import wire
 from streamspk.service.protocol.addresses import Address
 from streamspk.service.server.replay import read_batch
 from streamspk.state.directory import State
-from streamspk.store import database, journal
+from streamspk.store import folder, journal
 
 log = logging.getLogger(__name__)
 
@@ -118,7 +118,7 @@ def _batches(
 
 def _journal_in_reach(address: Address) -> Path | None:
     """The daemon's state, if it has stored events that we may read. Those need no daemon."""
-    if address.state is None or not os.access(address.state / database.FILE, os.R_OK):
+    if address.state is None or not os.access(address.state / folder.FILE, os.R_OK):
         return None
     with State(address.state) as state:
         return address.state if journal.latest_seq(state.db) else None

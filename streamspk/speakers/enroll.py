@@ -69,6 +69,15 @@ def add_speaker(
     `at` is a sample of the first clip at which they speak, if theirs may not be the main voice.
     """
     name = checked_name(name)
+    while (report := _try_to_add(state, name, clips, anew, force, at)) is None:
+        pass
+    return report
+
+
+def _try_to_add(
+    state: State, name: str, clips: Sequence[Samples], anew: bool, force: bool, at: int | None
+) -> EnrollmentReport | None:
+    """Stores nothing and gives None if another command has added some of this audio meanwhile."""
     recogniser = state.recogniser()
     speaker = None if anew else find_speaker(state.db, name)
     seen = source_digests(state.db, speaker.id) if speaker else set()
@@ -95,6 +104,8 @@ def add_speaker(
 
     with state.transaction() as db:
         now = find_speaker(db, name)
+        if now and not anew and digests & source_digests(db, now.id):
+            return None
         speaker_id = now.id if now else insert_speaker(db, name)
         if anew:
             delete_clips(db, speaker_id)

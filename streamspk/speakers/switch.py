@@ -32,17 +32,28 @@ def use_model(state: State, path: Path | None, cohort: People | None = None) -> 
     model = load_model(path)
     content = path.read_bytes() if path else None
     file = _file_name(files.MODEL, content)
+    _mend(state, file, content)
     _switch(state, was, replace(was, model=file), model, state.verifier(), cohort, file, content)
 
 
 def use_verifier(state: State, verifier: Verifier | None, cohort: People | None = None) -> None:
     """A network that is not known is calibrated on the cohort, or else on the enrolled."""
     if verifier is None:
-        setup.decline_verifier(state.db)  # first, so that no other command adds CAM++ meanwhile
+        with state.transaction() as db:
+            setup.decline_verifier(db)  # first, so that no other command adds CAM++ meanwhile
     was = state.setup()
     content = verifier.network if verifier else None
     file = _file_name(files.VERIFIER, content)
+    _mend(state, file, content)
     _switch(state, was, replace(was, verifier=file), state.model(), verifier, cohort, file, content)
+
+
+def _mend(state: State, file: str | None, content: bytes | None) -> None:
+    """Puts back a file that the state already uses, if its copy is missing or damaged."""
+    with state.transaction():
+        now = state.setup()
+        if file and content and file in (now.model, now.verifier):
+            files.mend(state.path / file, content)
 
 
 def _enrolled_clips(state: State) -> Iterator[list[Samples]]:

@@ -7,14 +7,15 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from streamspk.config import Config
-from streamspk.state import default_verifier
+from streamspk.errors import StreamspkError
+from streamspk.state import default_verifier, files
 from streamspk.state.index import Index
-from streamspk.store import database, setup
+from streamspk.store import database, folder, setup
 from streamspk.store.index import recordings, voices
 from streamspk.store.setup import Setup
 
@@ -26,16 +27,21 @@ if TYPE_CHECKING:
 
 
 class State:
-    """Opens or creates a state. Like its SQLite connection, it belongs to one thread."""
+    """Opens or creates a state. Like its SQLite connection, it belongs to one thread.
+
+    One that cannot be written can still be read: its upkeep is done in a temporary copy.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
-        self.db = database.connect(self.path)
+        self._connections = ExitStack()
+        self.db = self._connections.enter_context(closing(database.connect(self.path)))
+        self._why_read_only = folder.why_read_only(self.path)
         self._loaded: tuple[Setup, Recogniser] | None = None
         if setup.has_format_1_ids(self.db):
             from streamspk.state.format_1 import migrate_ids
 
-            migrate_ids(self.db, self.path)
+            migrate_ids(self._db_for_upkeep(), self.path)
 
     def __enter__(self) -> Self:
         return self
@@ -44,10 +50,22 @@ class State:
         self.close()
 
     def close(self) -> None:
-        self.db.close()
+        self._connections.close()
 
     def transaction(self) -> AbstractContextManager[sqlite3.Connection]:
+        """A transaction for changes that must last."""
+        if self._why_read_only:
+            raise StreamspkError(self._why_read_only)
         return database.transaction(self.db)
+
+    def upkeep(self) -> AbstractContextManager[sqlite3.Connection]:
+        """A transaction for what can be worked out again, which a read-only state allows too."""
+        return database.transaction(self._db_for_upkeep())
+
+    def _db_for_upkeep(self) -> sqlite3.Connection:
+        if self._why_read_only and not database.is_scratch_copy(self.db):
+            self.db = self._connections.enter_context(closing(database.scratch_copy(self.db)))
+        return self.db
 
     def revision(self) -> int:
         """Rises with every change of the speakers, the model or the verifier. Cheap to poll."""
@@ -61,7 +79,7 @@ class State:
 
     def settle(self, on_move: Callable[[], None] = lambda: None) -> None:
         """Gives a new state CAM++ if it can be had. `on_move` is called as its download moves."""
-        if setup.is_new(self.db):
+        if setup.is_new(self.db) and not self._why_read_only:
             default_verifier.settle(self.db, self.path, on_move)
 
     def lacks_verifier(self) -> bool:
@@ -71,15 +89,17 @@ class State:
     def model(self) -> Model:
         from streamspk.model.background import load_model
 
-        name = self.setup().model
-        return load_model(self.path / name if name else None)
+        if (name := self.setup().model) is None:
+            return load_model()
+        files.read(self.path / name)
+        return load_model(self.path / name)
 
     def verifier(self) -> Verifier | None:
         if (name := self.setup().verifier) is None:
             return None
         from streamspk.nets.verifier.network import Verifier
 
-        return Verifier((self.path / name).read_bytes())
+        return Verifier(files.read(self.path / name))
 
     def recogniser(self) -> Recogniser:
         """The same object until the model, the verifier or its calibration changes."""
@@ -122,7 +142,7 @@ class State:
         A release with a new model or calibration raises no revision: only loading them shows it.
         """
         recogniser = self.recogniser()
-        with self.transaction() as db:
+        with self.upkeep() as db:
             recordings.mark_outdated_files(db, recogniser.id)
             setup.note_calibration(db, recogniser.calibration_id)
         return recogniser
@@ -132,8 +152,8 @@ class State:
         from streamspk.diarization.pipeline import Pipeline
         from streamspk.state import profiles
 
-        while (speakers := profiles.enrolled(self.db, recogniser := self.recogniser())) is None:
-            profiles.derive_again(self.db, recogniser)
+        recogniser = self.recogniser()
+        speakers = profiles.enrolled(self._db_for_upkeep(), recogniser)
         if config.svm_changes and speakers:
             from streamspk.baselines.svm_changes import SvmPipeline
             from streamspk.state.clips import load_clips

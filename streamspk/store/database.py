@@ -1,71 +1,87 @@
-"""The state's directory and SQLite connection: permissions, transactions and erasure.
+"""The state's SQLite connection: opening, transactions and erasure.
 
 The store uses no SQL that is newer than SQLite 3.34, which is RHEL 9's.
 """
 
-import fcntl
-import os
 import sqlite3
-import stat
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from streamspk.errors import StreamspkError
+from streamspk.store import folder
+from streamspk.store.folder import FILE
 from streamspk.store.migrations import migrate, pending
 
-FILE = "streamspk.db"
 BUSY_TIMEOUT_S = 60
-_SHARED = stat.S_ISGID | stat.S_IWGRP
-
-
-def file_mode(directory: Path) -> int:
-    """The permissions of a state's files.
-
-    Voiceprints are biometric data: only a setgid, group-writable state shares them, with its group.
-    """
-    return 0o660 if directory.stat().st_mode & _SHARED == _SHARED else 0o600
 
 
 def connect(directory: Path) -> sqlite3.Connection:
-    """Opens the database of a state directory, creating and migrating as needed."""
-    try:
-        if not directory.exists():
-            directory.mkdir(0o700, parents=True, exist_ok=True)
+    """Opens the database of a state directory, creating and migrating as needed.
+
+    A state that cannot be written is opened for reading, and migrated in a `scratch_copy`.
+    """
+    with _opening(directory):
+        if folder.holds_state(directory) and folder.why_read_only(directory):
+            folder.make_private(directory)
+            return _open_for_reading(directory / FILE)
+        folder.prepare(directory)
         # SQLite does not wait for a rival while it turns a new file to WAL.
-        with _locked(directory):
-            _create(directory)
+        with folder.locked(directory):
+            folder.create_file(directory / FILE)
+            folder.make_private(directory)
             return _open(directory / FILE)
+
+
+@contextmanager
+def _opening(directory: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise StreamspkError(f"cannot open the state {directory}: {error.strerror}") from error
     except sqlite3.DatabaseError as error:
         raise StreamspkError(f"cannot open the state {directory}: {error}") from error
 
 
-@contextmanager
-def _locked(directory: Path) -> Iterator[None]:
-    handle = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        fcntl.flock(handle, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(handle)
+def connect_read_only(path: Path) -> sqlite3.Connection:
+    """Opens a database file as it is, and adds no file beside it."""
+    # A reader of a WAL database wants to make the -wal and -shm files, unless told otherwise.
+    has_log = Path(f"{path}-wal").exists()
+    is_shared = has_log and Path(f"{path}-shm").exists()
+    options = "" if is_shared else "&vfs=unix-none" if has_log else "&immutable=1"
+    uri = f"{path.absolute().as_uri()}?mode=ro{options}"
+    db = sqlite3.connect(uri, uri=True, timeout=BUSY_TIMEOUT_S, isolation_level=None)
+    if not is_shared:
+        db.execute("PRAGMA locking_mode = EXCLUSIVE")  # keeps the log's index in memory
+    return db
 
 
-def _create(directory: Path) -> None:
-    """Makes an empty, private database file, if there is none."""
-    if (directory / FILE).exists():
-        return
-    mode = file_mode(directory)
-    if mode == 0o600 and directory.stat().st_uid == os.geteuid() and not any(directory.iterdir()):
-        directory.chmod(0o700)
-    (directory / FILE).touch(mode)
-    # Whatever the umask. SQLite gives its -wal and -shm files the same mode.
-    (directory / FILE).chmod(mode)
+def _open_for_reading(path: Path) -> sqlite3.Connection:
+    with ExitStack() as stack:
+        db = stack.enter_context(closing(connect_read_only(path)))
+        if pending(db):
+            return scratch_copy(db)
+        stack.pop_all()
+    return db
+
+
+def scratch_copy(db: sqlite3.Connection) -> sqlite3.Connection:
+    """A migrated copy to write to, in a temporary file that has no name and ends with it."""
+    copy = sqlite3.connect("", isolation_level=None)
+    db.backup(copy)
+    return _set_up(copy)
+
+
+def is_scratch_copy(db: sqlite3.Connection) -> bool:
+    _, _, file = db.execute("PRAGMA database_list").fetchone()
+    return not file
 
 
 def _open(path: Path) -> sqlite3.Connection:
-    db = sqlite3.connect(path, timeout=BUSY_TIMEOUT_S, isolation_level=None)
+    return _set_up(sqlite3.connect(path, timeout=BUSY_TIMEOUT_S, isolation_level=None))
+
+
+def _set_up(db: sqlite3.Connection) -> sqlite3.Connection:
     try:
         behind = pending(db)
         db.execute("PRAGMA journal_mode = WAL")

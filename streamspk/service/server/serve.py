@@ -13,22 +13,31 @@ from streamspk.errors import StreamspkError
 from streamspk.service.server import systemd
 from streamspk.service.server.metrics import Metrics, listen_address
 from streamspk.service.server.sockets import Sockets, listening
-from streamspk.service.server.tcp import tcp_listeners
+from streamspk.service.server.tcp import TcpListeners, tcp_listeners
 from streamspk.state.directory import State
+from streamspk.store.folder import require_writable
 
 log = logging.getLogger(__name__)
 
 
-def serve(directory: Path, read_config: Callable[[], Config]) -> None:
+def check(config: Config) -> TcpListeners:
+    """Raises if the daemon cannot take these settings. Gives where it would listen on TCP."""
+    listen_address(config.metrics)
+    return tcp_listeners(config.tcp)
+
+
+def serve(
+    directory: Path, read_config: Callable[[], Config], feed_folder: Path | None = None
+) -> None:
     """Runs until SIGTERM or SIGINT. SIGHUP reads the settings again."""
     signals: set[int] = set()
     signal.signal(signal.SIGHUP, lambda number, _: signals.add(number))
     config = read_config()
-    listeners = tcp_listeners(config.tcp)
-    listen_address(config.metrics)
+    listeners = check(config)
     systemd.log_to_stderr(config.log_level)
     _allow_many_connections()
-    with State(directory) as state, listening(state.path, listeners) as sockets:
+    require_writable(directory)
+    with State(directory) as state, listening(state.path, listeners, feed_folder) as sockets:
         # The sockets come first: a client that finds them waits for the engine to load.
         from streamspk.service.server.daemon import Daemon
 
@@ -58,8 +67,7 @@ def _reload(read_config: Callable[[], Config], old: Config, sockets: Sockets) ->
     """The settings read again and applied to the sockets and the log. None if they are bad."""
     try:
         config = read_config()
-        listen_address(config.metrics)
-        sockets.listen_on_tcp(tcp_listeners(config.tcp))
+        sockets.listen_on_tcp(check(config))
     except StreamspkError as error:
         log.error("keeping the old settings: %s", error)
         return None

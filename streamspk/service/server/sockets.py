@@ -1,7 +1,6 @@
 """The daemon's sockets: who may bind them, who may connect, and sending that never blocks."""
 
 import errno
-import fcntl
 import logging
 import os
 import time
@@ -15,7 +14,7 @@ from zmq.utils import z85
 from streamspk.errors import StreamspkError
 from streamspk.service.protocol import addresses, wire
 from streamspk.service.server.tcp import TcpListeners
-from streamspk.store.database import file_mode
+from streamspk.store.folder import daemon_lock, file_mode
 
 log = logging.getLogger(__name__)
 
@@ -47,11 +46,7 @@ class Sockets:
             socket.tcp_keepalive_idle = 10
             socket.tcp_keepalive_intvl = 5
             socket.tcp_keepalive_cnt = 3
-            umask = os.umask(0o777 & ~mode)
-            try:
-                self.endpoints[socket] = [_bind(socket, f"ipc://{folder / name}")]
-            finally:
-                os.umask(umask)
+            self.endpoints[socket] = [_bind_ipc(socket, folder / name, mode)]
 
     def listen_on_tcp(self, listeners: TcpListeners) -> None:
         """Listens as `listeners` says. If that fails, goes on as before and raises."""
@@ -116,6 +111,14 @@ class Sockets:
         self.events.send_multipart([topic.encode(), body])
 
 
+def _bind_ipc(socket: zmq.Socket[bytes], path: Path, mode: int) -> str:
+    umask = os.umask(0o777 & ~mode)
+    try:
+        return _bind(socket, f"ipc://{path}")
+    finally:
+        os.umask(umask)
+
+
 def _bind(socket: zmq.Socket[bytes], endpoint: str, patience_s: float = 0) -> str:
     """Binds, and returns the endpoint with its real port."""
     # A port that we have just unbound is closed in the background.
@@ -133,18 +136,18 @@ def _bind(socket: zmq.Socket[bytes], endpoint: str, patience_s: float = 0) -> st
 
 
 @contextmanager
-def listening(state: Path, listeners: TcpListeners) -> Iterator[Sockets]:
-    """The sockets of the one daemon that a state may have."""
+def listening(
+    state: Path, listeners: TcpListeners, feed_folder: Path | None = None
+) -> Iterator[Sockets]:
+    """The sockets of the one daemon that a state may have.
+
+    `feed_folder` gets a second address of the requests socket, shared with the folder's group.
+    """
     mode = file_mode(state)
     folder = addresses.socket_directory(state)
     with ExitStack() as stack:
         # Binding unlinks whatever is at an ipc path, so the lock comes first.
-        lock = os.open(state / "daemon.lock", os.O_RDONLY | os.O_CREAT, mode)
-        stack.callback(os.close, lock)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise StreamspkError(f"a daemon is already running for the state {state}") from None
+        stack.enter_context(daemon_lock(state))
         if folder != state.resolve():
             folder.mkdir(0o700, exist_ok=True)
             addresses.check_socket_directory(state)
@@ -157,6 +160,10 @@ def listening(state: Path, listeners: TcpListeners) -> Iterator[Sockets]:
         context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         stack.callback(context.destroy, linger=500)
         sockets = Sockets(context, folder, mode)
+        if feed_folder:
+            feed_socket = feed_folder.absolute() / addresses.REQUESTS_SOCKET
+            _bind_ipc(sockets.requests, feed_socket, 0o660)
+            stack.callback(_remove_quietly, feed_socket)
         sockets.listen_on_tcp(listeners)
         yield sockets
 
