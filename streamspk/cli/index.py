@@ -39,6 +39,10 @@ Channels = StrEnum("Channels", "auto mix apart")
 FormatOption = Annotated[
     Format | None, typer.Option("--format", case_sensitive=False, help="Default: rttm.")
 ]
+ForceOption = Annotated[
+    bool,
+    typer.Option("--force", help="Also replace files that are edited, or are not our exports."),
+]
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class Output:
     folder: Path
     format: Format
     least_confidence: float
+    force: bool
     copy_audio: bool = False
 
     def prepare(self) -> None:
@@ -58,17 +63,32 @@ class Output:
 
     def write(
         self, state: State, rows: Sequence[Recording], only: Collection[int] | None = None
-    ) -> None:
-        if self.format == Format.html:
-            from streamspk.archive.export.site import Site
+    ) -> bool:
+        """Exports what it can, and names what it could not. Says whether that was all."""
+        from streamspk.archive.export.destination import Destination
 
-            Site(state, self.folder, self.least_confidence, self.copy_audio).write(rows)
-            tell(f"Open {self.folder / 'index.html'} in a browser.")
-        else:
-            from streamspk.archive.export.files import export
+        without_audio = []
+        with Destination(state, self.folder, self.force) as out:
+            if self.format == Format.html:
+                from streamspk.archive.export.site import Site
 
-            written = export(state, rows, self.folder, self.format, self.least_confidence, only)
-            tell(f"Wrote {counted(written, 'file')} to {self.folder}.")
+                site = Site(state, out, self.least_confidence, self.copy_audio)
+                site.write(rows)
+                without_audio = site.without_audio
+                if (home := self.folder / "index.html") not in out.kept:
+                    tell(f"Open {home} in a browser.")
+            else:
+                from streamspk.archive.export.files import export
+
+                written = export(state, rows, out, self.format, self.least_confidence, only)
+                tell(f"Wrote {counted(written, 'file')} to {self.folder}.")
+        for row in without_audio:
+            tell(f"streamspk: no audio for {row.title}: it has moved, changed or cannot be read")
+        for path in out.kept:
+            tell(f"streamspk: kept {path}: this state did not write it, or it has been edited")
+        if out.kept:
+            tell("Export to another folder, or let --force replace what was kept.")
+        return not (out.kept or without_audio)
 
 
 @app.command()
@@ -81,6 +101,7 @@ def index(
         Path | None, typer.Option("--out", metavar="DIR", help="Also write each file's turns here.")
     ] = None,
     format_: FormatOption = None,
+    force: ForceOption = False,
     jobs: Annotated[
         int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Default: all cores.")
     ] = None,
@@ -128,6 +149,8 @@ def index(
     """Find who speaks when in recordings. Only new and changed files are read."""
     if format_ and not out:
         raise typer.BadParameter("--format needs --out")
+    if force and not out:
+        raise typer.BadParameter("--force needs --out")
     if scheduler and jobs:
         raise typer.BadParameter("--jobs is for this machine, not --scheduler")
     if watch and forget:
@@ -139,10 +162,11 @@ def index(
     from streamspk.archive.indexing.batch import Options, forget_missing, rows_for
     from streamspk.archive.indexing.scan import find_files
 
-    opened, settings = open_state(state, config)
+    opened, settings = open_state(state, config, create=True)
     with opened:
-        output = Output(out, format_ or Format.rttm, settings.least_confidence) if out else None
-        if output:
+        output = None
+        if out:
+            output = Output(out, format_ or Format.rttm, settings.least_confidence, force)
             output.prepare()
         # Asked before the work: a new state that settles without CAM++ says so itself.
         lacks_verifier = opened.lacks_verifier()
@@ -158,9 +182,8 @@ def index(
             tell(ADVICE)
         if forget:
             tell(f"Forgot {counted(forget_missing(opened, paths), 'missing recording')}.")
-        if output:
-            output.write(opened, rows_for(opened, found.files))
-    if summary.failed:
+        is_exported = not output or output.write(opened, rows_for(opened, found.files))
+    if summary.failed or not is_exported:
         raise typer.Exit(1)
 
 
@@ -202,6 +225,7 @@ def _watch(
 def export(
     out: Annotated[Path, typer.Option("--out", metavar="DIR", help="Where to write.")],
     format_: FormatOption = None,
+    force: ForceOption = False,
     path: PathOption = None,
     least_confidence: LeastConfidenceOption = None,
     copy_audio: Annotated[
@@ -223,5 +247,8 @@ def export(
         rows = list(filter(wanted.admits, opened.index().listed_recordings()))
         if path and not rows:
             raise StreamspkError(f"no recording's path fits '{path}'")
-        Output(out, format_ or Format.rttm, wanted.least_confidence, copy_audio).write(opened, rows)
+        output = Output(out, format_ or Format.rttm, wanted.least_confidence, force, copy_audio)
+        is_exported = output.write(opened, rows)
         tell_limits(opened)
+    if not is_exported:
+        raise typer.Exit(1)

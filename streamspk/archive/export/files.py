@@ -3,12 +3,14 @@
 import os
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 import msgspec
 
+from streamspk.archive.export.destination import Destination
+from streamspk.archive.export.released import is_released_export
 from streamspk.archive.hits import Hit, hit
-from streamspk.atomic import write_file
 from streamspk.jsonl import json_line
 from streamspk.labels.document import Document, LabelledTurn
 from streamspk.labels.formats import LABEL_FORMATS, csv_table
@@ -16,6 +18,7 @@ from streamspk.names import folded
 from streamspk.state.directory import State
 from streamspk.state.index import NamedTurn
 from streamspk.store.index.rows import Recording
+from streamspk.store.speakers import list_speakers
 
 _LONGEST_STEM_BYTES = 240  # file systems allow 255, suffix included
 
@@ -69,12 +72,12 @@ def _text(format_: str, stem: str, recording: Recording, turns: Sequence[NamedTu
 def export(
     state: State,
     recordings: Sequence[Recording],
-    out: Path,
+    out: Destination,
     format_: str,
     least_confidence: float,
     only: Collection[int] | None = None,
 ) -> int:
-    """Writes a file for each recording that has turns, and gives their number.
+    """Writes a file for each recording that has turns, and gives the number written.
 
     `only` limits that to some ids. The others, and failed recordings, still claim their names, so
     that mending one renames no other.
@@ -87,9 +90,13 @@ def export(
         for recording in recordings
         if recording.has_turns and (only is None or recording.id in only)
     ]
+    enrolled = [speaker.name for speaker in list_speakers(state.db)]
+    written = 0
     for recording in wanted:
         stem = names[recording.id]
         turns = index.named_turns(recording, least_confidence)
         text = _text(format_, stem.rpartition("/")[2], recording, turns)
-        write_file(out / f"{stem}{suffix}", text)
-    return len(wanted)
+        known = {*enrolled, *(turn.label for turn in turns)}
+        is_released = partial(is_released_export, format_, known, recording.path is None)
+        written += out.write(out.folder / f"{stem}{suffix}", text, is_released)
+    return written

@@ -8,7 +8,7 @@ import av
 
 from streamspk.archive.indexing.scan import PREVIEW_SUFFIX
 from streamspk.archive.search.excerpts import source_of
-from streamspk.atomic import replacing
+from streamspk.atomic import writing
 from streamspk.audio.media import Media
 from streamspk.errors import StreamspkError
 from streamspk.store.index.rows import Recording
@@ -39,7 +39,7 @@ def playable(recording: Recording, folder: Path, always_copy: bool) -> Path | No
         is_whole = recording.status == "done" and not recording.selection
         if media.plays_in_browsers and is_whole and not always_copy:
             return source
-        with replacing(copy) as draft, draft.open("wb") as file, av.open(file, "w", "ogg") as out:
+        with writing(copy) as file, av.open(file, "w", "ogg") as out:
             track = out.add_stream(
                 "libopus", RATE, {"compression_level": "0"}, layout="mono", bit_rate=_BITS_PER_S
             )

@@ -8,12 +8,14 @@ from pathlib import Path
 from urllib.parse import quote
 
 import jinja2
+from markupsafe import escape
 
+from streamspk.archive.export.destination import Destination, read_or_none
 from streamspk.archive.export.files import stems
 from streamspk.archive.export.previews import playable
+from streamspk.archive.export.released import is_released_site_file
 from streamspk.archive.indexing.scan import PREVIEW_SUFFIX
 from streamspk.archive.search.recurring import find_recurring
-from streamspk.atomic import write_file
 from streamspk.state.directory import State
 from streamspk.state.index import NamedTurn
 from streamspk.store.index.rows import Recording
@@ -22,9 +24,8 @@ from streamspk.units import to_seconds
 
 TEMPLATES = Path(__file__).with_name("templates")
 TURNS_PER_PAGE = 5_000  # about eight hours; a live stream can run for a year
-_OUR_FILES = re.compile(
-    rf"(recording|speaker|voice)-[\d-]+\.html|[0-9a-f]+-\d+{re.escape(PREVIEW_SUFFIX)}"
-)
+_PAGES = re.compile(r"(recording|speaker|voice)-[\d-]+\.html")
+_AUDIO_COPIES = re.compile(rf"[0-9a-f]+-\d+{re.escape(PREVIEW_SUFFIX)}")
 _GOLDEN_ANGLE = 137.508  # hues this far apart stay distinct for as long as any can
 
 
@@ -73,17 +74,22 @@ class Share:
 
 
 class Site:
-    """Writes the review site of some recordings into a folder."""
+    """Writes the review site of some recordings into a folder.
+
+    `without_audio` lists the recordings whose audio was to be copied, and was not at hand.
+    """
 
     def __init__(
-        self, state: State, out: Path, least_confidence: float, copy_audio: bool = False
+        self, state: State, out: Destination, least_confidence: float, copy_audio: bool = False
     ) -> None:
         self._state = state
         self._index = state.index()
         self._out = out
         self._least_confidence = least_confidence
         self._copy_audio = copy_audio
-        self._folder = out / "pages"
+        self._folder = out.folder / "pages"
+        self._home = out.folder / "index.html"
+        self.without_audio: list[Recording] = []
         self._templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(TEMPLATES),
             autoescape=True,
@@ -98,7 +104,13 @@ class Site:
         self._recurring: dict[int, Person] = {}  # by the id of each member
 
     def write(self, recordings: Sequence[Recording]) -> None:
-        """Writes the whole site, and deletes the pages of an earlier one that it has no more."""
+        """Adds recordings to the site, and writes all of it anew from the index.
+
+        What the index has no more is deleted. Under another's home page, nothing is written.
+        """
+        if not self._out.may_replace(self._home, is_released_site_file):
+            return
+        recordings = self._with_earlier(recordings)
         for rank, group in enumerate(find_recurring(self._state, self._least_confidence)):
             colour = f"oklch(0.72 0.07 {(80 + rank * _GOLDEN_ANGLE) % 360:.0f})"
             person = Person(f"Voice {group.id}", colour, f"voice-{group.id}.html", group.id)
@@ -113,19 +125,41 @@ class Site:
         for person in (*speakers, *voices):
             self._render("person.html", self._folder / str(person.file), person=person)
         for name in ("site.css", "site.js"):
-            write_file(self._folder / name, (TEMPLATES / name).read_bytes())
+            text = (TEMPLATES / name).read_text(encoding="utf-8")
+            self._out.write(self._folder / name, text, is_released_site_file)
         failed = [recording for recording in recordings if recording.status == "failed"]
         self._render(
             "index.html",
-            self._out / "index.html",
+            self._home,
             pages=pages,
             speakers=speakers,
             voices=voices,
             failed=failed,
         )
-        for path in self._folder.iterdir():
-            if _OUR_FILES.fullmatch(path.name) and path not in self._written:
+        for path in set(self._folder.iterdir()) - self._written:
+            if _PAGES.fullmatch(path.name):
+                self._out.remove(path, is_released_site_file)
+            elif _AUDIO_COPIES.fullmatch(path.name):
                 path.unlink()
+
+    def _with_earlier(self, recordings: Sequence[Recording]) -> list[Recording]:
+        """These recordings, and the others of the index that the site shows already."""
+        wanted = {recording.id for recording in recordings}
+        home = (read_or_none(self._home) or b"").decode(errors="replace")
+        failed = set(re.findall(r"^<tr><td>([^<]*)<td>", home, re.MULTILINE))
+        return [
+            row
+            for row in self._index.listed_recordings()
+            if row.id in wanted or escape(row.relative) in failed or self._has_page(row)
+        ]
+
+    def _has_page(self, recording: Recording) -> bool:
+        """A page's number alone does not tell: it could be another state's."""
+        path = self._folder / f"recording-{recording.id}-1.html"
+        if (content := read_or_none(path)) is None:
+            return False
+        shown = f'<p class="quiet">{escape(recording.relative)}'
+        return shown.encode() in content or self._out.is_recorded(path, content)
 
     def _write_recording(self, recording: Recording, title: str) -> list[Page]:
         """Writes a recording's pages, and notes each person's share in them."""
@@ -133,6 +167,8 @@ class Site:
         if audio := playable(recording, self._folder, self._copy_audio):
             self._written.add(audio)
             url = quote(os.fsencode(os.path.relpath(audio.resolve(), self._folder.resolve())))
+        elif self._copy_audio and recording.path and recording.samples:
+            self.without_audio.append(recording)
         turns = self._index.named_turns(recording, self._least_confidence)
         parts = [
             turns[at : at + TURNS_PER_PAGE] for at in range(0, max(len(turns), 1), TURNS_PER_PAGE)
@@ -181,7 +217,8 @@ class Site:
         return self._speakers[turn.speaker]
 
     def _render(self, template: str, path: Path, **values: object) -> None:
-        write_file(path, self._templates.get_template(template).render(values))
+        text = self._templates.get_template(template).render(values)
+        self._out.write(path, text, is_released_site_file)
         self._written.add(path)
 
 
