@@ -1,7 +1,9 @@
 """The journal of published events, and the checkpoints of the runs that they belong to."""
 
+import math
 import sqlite3
 from collections.abc import Sequence
+from itertools import takewhile
 
 import msgspec
 
@@ -46,22 +48,35 @@ def read(db: sqlite3.Connection, from_seq: int, limit: int) -> Sequence[tuple[in
     return db.execute(query, (from_seq, limit)).fetchall()
 
 
-def prune(db: sqlite3.Connection, before: float) -> None:
-    """Deletes a batch of the events stored before a Unix time, and the runs ended before it."""
+def prune(db: sqlite3.Connection, before: float, now: float = math.inf) -> int:
+    """Deletes a batch of the events stored before a Unix time, and the runs ended before it.
+
+    An event dated after `now` was stored under a wrong clock, and goes with the next one that was
+    not. Gives the number of events deleted.
+    """
     # Only ever a prefix, even if the clock has jumped: replay must have no holes.
-    query = "SELECT seq, stored FROM events ORDER BY seq LIMIT ?"
-    head = dict(db.execute(query, (_PRUNE_ROWS,)))
-    if head:
-        kept = (seq for seq, stored in head.items() if stored >= before)
-        first_kept = next(kept, max(head) + 1)
-        db.execute("DELETE FROM events WHERE seq < ?", (first_kept,))
-        db.execute("DELETE FROM runs WHERE ended IS NOT NULL AND updated < ?", (before,))
+    expired = list(takewhile(lambda row: row[1] < before, _oldest(db, now, _PRUNE_ROWS)))
+    if not expired:
+        return 0
+    db.execute("DELETE FROM runs WHERE ended IS NOT NULL AND updated < ?", (before,))
+    return db.execute("DELETE FROM events WHERE seq <= ?", (expired[-1][0],)).rowcount
 
 
-def has_expired(db: sqlite3.Connection, before: float) -> bool:
-    """Whether the oldest event was stored before a Unix time."""
-    row = db.execute("SELECT stored FROM events ORDER BY seq LIMIT 1").fetchone()
-    return row is not None and row[0] < before
+def has_expired(db: sqlite3.Connection, before: float, now: float) -> bool:
+    """Whether `prune` would delete any event."""
+    return any(stored < before for _, stored in _oldest(db, now, 1))
+
+
+def _oldest(db: sqlite3.Connection, now: float, limit: int) -> list[tuple[int, float]]:
+    query = "SELECT seq, stored FROM events WHERE stored <= ? ORDER BY seq LIMIT ?"
+    return db.execute(query, (now, limit)).fetchall()
+
+
+def last_stored_before(db: sqlite3.Connection, before: float) -> float | None:
+    """When the last event that is dated before a Unix time was stored."""
+    query = "SELECT stored FROM events WHERE stored < ? ORDER BY seq DESC LIMIT 1"
+    row = db.execute(query, (before,)).fetchone()
+    return float(row[0]) if row else None
 
 
 def mentioning(db: sqlite3.Connection, speaker_id: int) -> dict[int, Mentions]:

@@ -20,6 +20,7 @@ from streamspk.service.server.health import HealthMonitor
 from streamspk.service.server.metrics import Metrics
 from streamspk.service.server.reloader import PipelineReloader
 from streamspk.service.server.replay import PendingReads
+from streamspk.service.server.retention import JournalPruner
 from streamspk.service.server.sessions import SessionManager
 from streamspk.service.server.sockets import Sockets
 from streamspk.state.directory import State
@@ -43,6 +44,7 @@ class Daemon:
         self._metrics = metrics
         self._reloader = PipelineReloader(state, metrics, config)
         self._writer = EventWriter(state)
+        self._pruner = JournalPruner(state.db)
         self._scheduler = CommitScheduler()
         pipeline = self._reloader.pipeline
         self._sessions = SessionManager(
@@ -214,7 +216,7 @@ class Daemon:
             sessions.end_silent(self._config.idle_timeout_s)
             try:
                 if days is not None:
-                    self._writer.prune(time.time() - 86_400 * days)
+                    self._pruner.prune(days)
             except sqlite3.Error as error:
                 log.debug("cannot prune the journal: %s", error)  # the next commit reports it
 

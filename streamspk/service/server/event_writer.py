@@ -121,9 +121,3 @@ class EventWriter:
         if turn.naming.speaker_id is not None:
             return turn.naming.speaker_id not in self._names
         return voices.is_erased(self._db, recording, turn.voice)
-
-    def prune(self, before: float) -> None:
-        """Drops the events that were stored before this Unix time."""
-        if journal.has_expired(self._db, before):
-            with self._state.transaction() as db:
-                journal.prune(db, before)
