@@ -12,7 +12,12 @@ from pathlib import Path
 
 import pytest
 import yaml
+import zmq
 
+from streamspk.config import Config
+from streamspk.service.protocol.addresses import find_daemon
+from streamspk.service.server.sockets import listening
+from streamspk.service.server.tcp import TcpListeners
 from streamspk.service.subscriber import status
 from tools.bench.rig import wait_until
 
@@ -127,3 +132,39 @@ def test_log_lines_carry_their_priority_in_the_journal(tmp_path):
         environment = os.environ | {"JOURNAL_STREAM": f"{found.st_dev}:{found.st_ino}"}
         subprocess.run([sys.executable, "-c", code], stderr=journal, env=environment, check=True)
     assert (tmp_path / "journal").read_text() == "<3>a\n<3>b\n"
+
+
+def test_a_feed_reaches_the_daemon_without_the_state(state, tmp_path):
+    (feeds := tmp_path / "run").mkdir()
+    with (
+        listening(state.path, TcpListeners(), feeds) as sockets,
+        zmq.Context() as context,
+        context.socket(zmq.DEALER) as feed,
+    ):
+        feed.linger = 0
+        feed.connect(find_daemon(feeds, Config()).endpoint)
+        feed.send(b"hello")
+        assert wait_until(sockets.receive)[1:] == [b"hello"]
+        assert (state.path / "requests.sock").is_socket()
+        assert [path.stat().st_mode & 0o777 for path in feeds.iterdir()] == [0o660]
+    assert list(feeds.iterdir()) == []
+
+
+def test_the_feeds_units_shut_out_the_whole_state():
+    units = list((ROOT / "systemd").glob("*@.service"))
+    assert len(units) == 2
+    for unit in units:
+        lines = [re.split("[= ]", line) for line in unit.read_text().splitlines()]
+        settings = {key: values for key, *values in lines}
+        assert "-/var/lib/streamspk" in settings["InaccessiblePaths"]
+        assert "streamspk" not in settings.get("SupplementaryGroups", [])
+
+
+@pytest.mark.parametrize(
+    ("text", "code"), [("log_level: info", 0), ("log_levl: info", 1), ("tcp: {requests: x}", 1)]
+)
+def test_the_check_of_a_reload_fails_on_a_bad_file(cli, tmp_path, text, code):
+    (tmp_path / "settings.yaml").write_text(text)
+    options = ("--config", tmp_path / "settings.yaml", "--state", tmp_path / "state")
+    cli("serve", "--check", *options, status=code)
+    assert not (tmp_path / "state").exists()
