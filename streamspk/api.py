@@ -25,6 +25,7 @@ from streamspk.service.client.pcm import Pcm, checked_samples
 from streamspk.service.protocol import wire
 from streamspk.service.protocol.addresses import Address, find_daemon
 from streamspk.state.directory import State
+from streamspk.store.folder import require_state
 from streamspk.store.speakers import list_speakers
 from streamspk.units import RATE, to_samples
 
@@ -184,6 +185,7 @@ class Streamspk:
         """Where a speaker speaks, in indexed files and in the daemon's streams."""
         from streamspk.archive.search import queries
 
+        require_state(self.path)
         min_confidence = (
             self._config.least_confidence if least_confidence is None else least_confidence
         )

@@ -15,6 +15,7 @@ from streamspk.cli.options import (
     JsonOption,
     StateOption,
     open_state,
+    open_to_list,
     print_table,
     printable,
     tell,
@@ -126,7 +127,7 @@ def list_recordings(
     config: ConfigOption = None,
 ) -> None:
     """List what is indexed, and what went wrong with it."""
-    opened, settings = open_state(state, config)
+    opened, settings = open_to_list(state, config)
     with opened:
         wanted = chosen_filter(settings, None, path)
         rows = list(filter(wanted.admits, opened.index().listed_recordings()))

@@ -16,6 +16,7 @@ from streamspk.cli.options import (
     StateOption,
     clock,
     open_state,
+    open_to_list,
     print_table,
     printable,
     tell,
@@ -95,7 +96,7 @@ def enroll(
     from streamspk.speakers.enroll import add_speaker, conclude
 
     reports = []
-    with open_state(state, config)[0] as opened:
+    with open_state(state, config, create=True)[0] as opened:
         is_first = not list_speakers(opened.db)
         for person, read in people:
             try:
@@ -185,7 +186,7 @@ def list_(
     as_json: JsonOption = False, state: StateOption = None, config: ConfigOption = None
 ) -> None:
     """Show who is enrolled, and with how much speech."""
-    with open_state(state, config)[0] as opened:
+    with open_to_list(state, config)[0] as opened:
         enrolled = list_speakers(opened.db)
     if as_json:
         for speaker in enrolled:

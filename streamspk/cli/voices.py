@@ -68,10 +68,10 @@ def _write_clip(path: Path, excerpt: Excerpt) -> Path:
     import soundfile
 
     from streamspk.archive.search.excerpts import cut
-    from streamspk.atomic import replacing
+    from streamspk.atomic import writing
 
     (samples,) = cut([excerpt])
-    with replacing(path) as draft, draft.open("wb") as file:
+    with writing(path) as file:
         peak = max(float(abs(samples).max()), 1e-6)
         soundfile.write(file, samples * (0.9 / peak), RATE, format="WAV")
     return path

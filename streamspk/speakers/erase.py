@@ -47,6 +47,7 @@ def remove(state: State, name: str) -> tuple[int, int]:
 
     Gives the numbers of voiceprints erased and of events changed.
     """
+    state.index_recogniser()
     index = state.index()
     with state.transaction() as db:
         speaker = person(state, name)

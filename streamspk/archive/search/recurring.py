@@ -52,7 +52,7 @@ def find_recurring(state: State, least_confidence: float) -> list[Recurring]:
         if len({contents.get(member.recording_id) for member in members}) > 1
     ]
     groups.sort(key=lambda group: -group.samples)
-    with state.transaction() as db:
+    with state.upkeep() as db:
         voices.replace_groups(db, {group.id: group.members for group in groups})
     return groups
 
