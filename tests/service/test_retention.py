@@ -5,8 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from streamspk.service.server import retention
+from streamspk.config import Config
+from streamspk.service.server import expiry, retention
 from streamspk.service.server.retention import DAY_S, JournalPruner
+from streamspk.store.index.recordings import live_recording
+from streamspk.store.index.turns import add_turn
+from streamspk.store.index.voiceprints import made_by, put
 from tests.store.test_journal import add, stored
 
 TODAY = 1_800_000_000.0
@@ -20,6 +24,7 @@ def clock(monkeypatch):
     clock.monotonic = lambda: clock.elapsed
     clock.time = lambda: TODAY + clock.elapsed + clock.error
     monkeypatch.setattr(retention, "time", clock)
+    monkeypatch.setattr(expiry, "time", clock)
     return clock
 
 
@@ -76,3 +81,16 @@ def test_a_clock_that_is_behind_prunes_nothing_more(state, journal, clock):
     assert left_after(2 * DAY_S, clock, pruner, state) == [2, 3, 4, 5]
     clock.error = 0
     assert left_after(2 * DAY_S, clock, pruner, state) == [2, 3, 4, 5]
+
+
+def test_a_year_ahead_for_hours_expires_no_voiceprint(state, clock):
+    add_turn(state.db, live_recording(state.db, "radio", "r1"), 1, 0, 16_000, 1.0)
+    put(state.db, "model", {1: b"voiceprint"})
+    state.db.execute("UPDATE voices SET heard = ?", (TODAY,))
+    expiring = expiry.VoiceprintExpiry(state)
+    for error, hours, left in [(YEAR_S, 12, [1]), (0, 89 * 24, [1]), (0, 24, [])]:
+        clock.error = error
+        for _ in range(hours):
+            expiring.run(Config())
+            clock.elapsed += 3_600
+        assert made_by(state.db, "model") == left

@@ -37,15 +37,20 @@ class SteadyClock:
         return min(wall, elapsed + self._trusted_offset)
 
 
+def clock_for(db: sqlite3.Connection) -> SteadyClock:
+    """A clock that starts from the journal's times."""
+    wall = time.time()
+    # The clock may be wrong already, and so may the times of the last day's events.
+    known = journal.last_stored_before(db, wall - DAY_S)
+    return SteadyClock(wall if known is None else known, wall, time.monotonic())
+
+
 class JournalPruner:
     """Deletes expired events, a batch at a time. After a start, it may be a day late."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
-        wall = time.time()
-        # The clock may be wrong already, and so may the times of the last day's events.
-        known = journal.last_stored_before(db, wall - DAY_S)
-        self._clock = SteadyClock(wall if known is None else known, wall, time.monotonic())
+        self._clock = clock_for(db)
         self._is_in_doubt = False
         self._rest_until = -math.inf
         self._logged_at = -math.inf
