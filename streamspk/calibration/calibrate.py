@@ -96,13 +96,14 @@ def fit_verifier(
     """A verifier's calibration beside this model. The decision does `without` some inputs.
 
     Without "embedding", the verifier also follows and compares voices by itself.
-    The enrolled must not be their own cohort, so a user's verifier goes without one.
+    A user's verifier has only these few people. They must not be their own cohort, and would
+    flatter channel directions that were found in them, so it goes without both.
     """
     recogniser = uncalibrated(model, verifier)
     everyone = (pieces.sum() for person in people for pieces in person.pieces.values())
     heard = (Voiceprint.stack(recogniser.layout, everyone) if cohort is None else cohort).sum()
     centre = halved(_mean_embedding(heard))
-    channels = _channel_directions(people)
+    channels = None if cohort is None else _channel_directions(people)
     scorer = PartScorer("verifier", ScoreCalibration(), centre=centre, channels=channels)
     strangers = centre[None][:0] if cohort is None else halved(scorer.unit_directions(cohort))
     usual = recogniser.across.parts[-1].calibration

@@ -30,4 +30,5 @@ class Pipeline:
     @property
     def diarization_id(self) -> str:
         """Pipelines with one such id find the same turns and voices in the same audio."""
-        return f"{self.recogniser.id}-{self.recogniser.calibration_id}"
+        recogniser = self.recogniser
+        return f"{recogniser.id}-{recogniser.calibration_id}-{recogniser.model.segmentation_id}"

@@ -72,16 +72,24 @@ class Model(msgspec.Struct, frozen=True, eq=False, dict=True, rename=_STORED_NAM
 
     @cached_property
     def id(self) -> str:
-        """Models with one id make the same voiceprints, however they score them."""
+        """Models with one id make the same voiceprint of the same speech.
+
+        How they find the speech, and how they score voiceprints, may differ. But the energy VAD
+        also weighs the ASM's frames, which a segmentation net does not.
+        """
         return digest(
             self.cepstra,
             self.asm,
-            self.segmentation_net,
+            self.segmentation_net is None,
             self.embedding_net,
             self.subspace,
             self.centre,
             self.gain,
         )
+
+    @cached_property
+    def segmentation_id(self) -> str:
+        return digest(self.segmentation_net)
 
     @cached_property
     def onnx_files(self) -> tuple[bytes | None, ...]:

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 # The built-in model of format 1: its ids there, and what they stand for now.
 _BUILTIN_OLD_IDS = ("c6df7ab6c7136f75", "951c6bd1dea4712f")
-_BUILTIN_ID = "25cd602ee78cc493"
+_BUILTIN_ID = "e250c6ba36d41788"
 
 
 def migrate_ids(db: sqlite3.Connection, directory: Path) -> None:

@@ -1,12 +1,15 @@
 """An id depends on what makes a voiceprint, and on nothing else."""
 
+import dataclasses
 import json
 
 import onnx
 from msgspec.structs import replace
 
 from streamspk import bundled
+from streamspk.diarization.pipeline import Pipeline
 from streamspk.model.background import load_model, save_model
+from streamspk.model.recogniser import Recogniser
 from streamspk.nets.verifier.prepare import prepare
 from tests import networks
 
@@ -21,7 +24,7 @@ def stricter(model):
 
 
 def test_the_built_in_models_id_is_the_same_everywhere():
-    assert load_model().id == stricter(load_model()).id == "25cd602ee78cc493"
+    assert load_model().id == stricter(load_model()).id == "e250c6ba36d41788"
 
 
 def test_whatever_makes_a_voiceprint_changes_the_id():
@@ -29,6 +32,15 @@ def test_whatever_makes_a_voiceprint_changes_the_id():
     changes = {"gain": 2.0, "centre": model.centre * 2, "segmentation_net": None}
     ids = {replace(model, **{field: value}).id for field, value in changes.items()}
     assert len(ids | {model.id}) == 4
+
+
+def test_another_segmentation_net_finds_other_turns_but_keeps_the_voiceprints():
+    model = load_model()
+    net = model.segmentation_net
+    other = replace(model, segmentation_net=dataclasses.replace(net, head=net.head * 2))
+    ours, theirs = (Pipeline(Recogniser(each)) for each in (model, other))
+    assert ours.recogniser.id == theirs.recogniser.id
+    assert ours.diarization_id != theirs.diarization_id
 
 
 def test_a_verifiers_id_is_that_of_its_weights(monkeypatch):

@@ -24,6 +24,7 @@ def train_loop(
     decay: float,
     checkpoint: Path | None,
     progress: Progress,
+    rate: float = _RATE,
 ) -> None:
     """AdamW with a warm-up and a cosine decay, for modules that learn from the same batches.
 
@@ -33,7 +34,7 @@ def train_loop(
         {"params": [p for p in modules.parameters() if p.ndim > 1], "weight_decay": decay},
         {"params": [p for p in modules.parameters() if p.ndim <= 1], "weight_decay": 0},
     ]
-    optimiser = torch.optim.AdamW(groups, _RATE, betas=(0.9, 0.98), fused=True)
+    optimiser = torch.optim.AdamW(groups, rate, betas=(0.9, 0.98), fused=True)
     first = 0
     if checkpoint and checkpoint.exists():
         first, weights, moments = torch.load(checkpoint, "cpu", weights_only=True)
@@ -44,7 +45,7 @@ def train_loop(
     for step in range(first, steps):
         cosine = (1 + math.cos(math.pi * step / steps)) / 2
         for group in optimiser.param_groups:
-            group["lr"] = _RATE * min(step / steps / _WARM_UP + 0.01, cosine)
+            group["lr"] = rate * min(step / steps / _WARM_UP + 0.01, cosine)
         loss = loss_at(step)
         optimiser.zero_grad()
         torch.autograd.backward(loss)
