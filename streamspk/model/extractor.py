@@ -24,7 +24,7 @@ from streamspk.features.level import Level
 from streamspk.model.background import Model
 from streamspk.nets.layers import network_input
 from streamspk.nets.runtime import NetStream
-from streamspk.nets.segmentation import HINDSIGHT_CELLS
+from streamspk.nets.segmentation import HINDSIGHT_CELLS, KINDS
 from streamspk.scoring.voiceprint import Part
 from streamspk.tuning import (
     ALIGNED_GAUSSIANS,
@@ -225,19 +225,18 @@ class FeatureExtractor:
     def _odds_in(self, outputs: Floats) -> Floats:
         """(3, cells): a segmentation net's odds of speech, a change and overlap, as `Cells`'."""
         odds = np.full((len(_MIN_ODDS), len(outputs)), _NO_OVERLAP_ODDS, np.float32)
-        given = outputs.T[-len(odds) :] if self._hindsight_cells else outputs.T[: len(odds)]
-        odds[: len(given)] = given
+        used = len(KINDS) if self._hindsight_cells else len(odds)
+        for kind, output in zip(KINDS[:used], outputs.T, strict=False):
+            odds[kind] = output
         return odds - _MIN_ODDS
 
     def _with_hindsight(self, cells: Cells) -> Cells:
-        """The earlier cells that these cells' odds are about."""
+        """The earlier cells that these cells' odds of speech and overlap are about."""
         waiting = self._waiting or cells.where(np.zeros(self._hindsight_cells, np.intp))
         joined = Cells.joined((waiting, cells))
         self._waiting = joined.where(slice(cells.size, None))
         return joined.where(slice(cells.size))._replace(
-            speech_odds=cells.speech_odds,
-            change_odds=cells.change_odds,
-            overlap_odds=cells.overlap_odds,
+            speech_odds=cells.speech_odds, overlap_odds=cells.overlap_odds
         )
 
     def _segment_by_energy(self, powers: Floats, log_bands: Floats) -> tuple[Floats, AlignedFrames]:

@@ -6,13 +6,13 @@ from streamspk.arrays import Floats
 from streamspk.nets.layers import Stack
 
 # An output row has the log odds that the cell SPEECH_LAG back is speech, that a new voice starts at
-# the cell CHANGE_LAG back, and that several speak in the first of these. Then come the same three
-# with hindsight, each HINDSIGHT_CELLS further back. The nets of format 1 have only the first two.
+# the cell CHANGE_LAG back, and that several speak in the first of these. Then come speech and
+# overlap with hindsight, HINDSIGHT_CELLS further back. The nets of format 1 have only two outputs.
 SPEECH_LAG = 1
 CHANGE_LAG = 3
 HINDSIGHT_CELLS = 6
-_LIVE_LAGS = (SPEECH_LAG, CHANGE_LAG, SPEECH_LAG)
-LAGS = (*_LIVE_LAGS, *(lag + HINDSIGHT_CELLS for lag in _LIVE_LAGS))
+LAGS = (SPEECH_LAG, CHANGE_LAG, SPEECH_LAG, *[SPEECH_LAG + HINDSIGHT_CELLS] * 2)
+KINDS = (0, 1, 2, 0, 2)  # of each output: speech, change or overlap
 
 
 @dataclass(frozen=True)

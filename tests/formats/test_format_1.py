@@ -8,12 +8,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from streamspk import bundled
+from streamspk.diarization.offline import diarize
+from streamspk.diarization.pipeline import Pipeline
+from streamspk.labels.rttm import read_rttm
+from streamspk.model.background import load_model
 from streamspk.model.profile import derive_profile
+from streamspk.model.recogniser import Recogniser
+from streamspk.nets.segmentation import SegmentationNet
+from streamspk.npz import from_npz
 from streamspk.state.clips import load_clips
 from streamspk.state.directory import State
 from streamspk.store import journal
+from streamspk.units import RATE
 
 RELEASED = Path(__file__).with_name("1")
 BUILTIN_IDS = {"3.11.7": "c6df7ab6c7136f75", "3.11.2": "951c6bd1dea4712f"}
@@ -34,6 +43,11 @@ def made_by(path, recogniser_id, tables=("speakers", "recordings", "voiceprints"
             db.execute(
                 f"UPDATE {table} SET recogniser = ? WHERE recogniser NOTNULL", [recogniser_id]
             )
+
+
+def with_released_segmentation(model):
+    net = from_npz((RELEASED / "segmentation.npz").read_bytes(), SegmentationNet, 1)
+    return replace(model, segmentation_net=net, graphs=None)
 
 
 @pytest.fixture(params=["builtin", "builtin from 3.11.2", "custom"])
@@ -86,10 +100,21 @@ def test_stored_profiles_are_what_this_release_derives(released):
             "SELECT recogniser FROM speakers UNION SELECT recogniser FROM voiceprints"
         )
         assert made.fetchall() == [(recogniser.id,)]
+        if recogniser.model.segmentation_net:  # the same net must find the speech
+            recogniser = Recogniser(with_released_segmentation(recogniser.model))
         for speaker in state.pipeline().roster.speakers:
             fresh = derive_profile(recogniser, list(load_clips(state.db, speaker.id).values()))
             for stored, derived in zip(speaker.profile, fresh, strict=True):
                 np.testing.assert_allclose(stored.values, derived.values, atol=0.02)
+
+
+def test_a_model_with_the_released_segmentation_net_still_finds_the_turns(conversation):
+    model = with_released_segmentation(load_model())
+    found = diarize(Pipeline(Recogniser(model)), [conversation])
+    reference = read_rttm(bundled.CONVERSATION.with_suffix(".rttm"))
+    assert len(found.voiceprints) == 3 and not found.overlaps
+    starts = [turn.start for turn in reference]
+    assert [turn.start for turn in found.turns] == pytest.approx(starts, abs=RATE / 2)
 
 
 def test_runs_that_a_new_python_stranded_are_found_again(cli, tmp_path):

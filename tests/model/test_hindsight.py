@@ -1,4 +1,4 @@
-"""A segmentation net with all six outputs, made by repeating the built-in one's first two."""
+"""Overlap and hindsight, with a net whose outputs repeat the built-in one's first two."""
 
 from dataclasses import replace
 from itertools import combinations
@@ -26,9 +26,9 @@ def with_head(columns):
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     """It hears overlap where the speech is clearest."""
-    head = load_model().segmentation_net.head[:, [0, 1, 0] * 2]
-    head[-1, [2, 5]] -= 9
-    save_model(with_head(head), path := tmp_path_factory.mktemp("model") / "six.npz")
+    head = load_model().segmentation_net.head[:, [0, 1, 0, 0, 0]]
+    head[-1, [2, 4]] -= 9
+    save_model(with_head(head), path := tmp_path_factory.mktemp("model") / "model.npz")
     return load_model(path)
 
 
@@ -41,7 +41,8 @@ def test_the_late_odds_go_to_the_cells_that_they_are_about(model, conversation):
     assert late.size == live.size
     np.testing.assert_array_equal(late.embeddings, live.embeddings)
     np.testing.assert_array_equal(late.features, live.features)
-    for field in ("speech_odds", "change_odds", "overlap_odds"):
+    np.testing.assert_array_equal(late.change_odds, live.change_odds)
+    for field in ("speech_odds", "overlap_odds"):
         expected = getattr(live, field)[HINDSIGHT_CELLS:]
         np.testing.assert_allclose(getattr(late, field)[:-HINDSIGHT_CELLS], expected, atol=1e-4)
 

@@ -48,6 +48,10 @@ def backgrounds_in(work: Path, train: Path) -> Path:
     return folder
 
 
+def studios_of(speakers):
+    return {n: f"{who.studio} {who.sex}" for n, who in enumerate(speakers) if who.studio}
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -60,12 +64,11 @@ def main():
     check_corpus(given.train)
     speakers = calibrate.speakers_in(given.train)
     held_out = {number for number, speaker in enumerate(speakers) if speaker.calibrates}
-    studios = {n: f"{who.studio} {who.sex}" for n, who in enumerate(speakers) if who.studio}
     backgrounds = backgrounds_in(given.work, given.train)
     with Corpus(given.work) as corpus:
         files = [speaker.files for speaker in speakers]
         training = Training(corpus, files, load_recipe("builtin"), 0, tell, backgrounds, given.work)
-        networks = training.networks(held_out, studios)
+        networks = training.networks(held_out, studios_of(speakers))
         if given.networks_only:
             return
         pieces = {at for at, owner in enumerate(corpus.owners) if owner.speaker in held_out}

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 FINGERPRINTS = bundled.VERIFIERS  # <name>.npy: a tested network's `fingerprint`
 SAME_NETWORK_COSINE = 0.995
 MIN_AGREEMENT = 0.98  # mean cosine between the 8-bit network and the given one
-MIN_SPEED_UP = 1.2
+MIN_SPEED_UP = 1.0  # the 8-bit form also takes a third of the memory
 _WINDOW_FRAMES = 250
 _TELEPHONE = np.asarray(  # a line's power gain in each band
     1 / (1 + (300 / BAND_CENTRES_HZ) ** 8) / (1 + (BAND_CENTRES_HZ / 3400) ** 40), np.float32

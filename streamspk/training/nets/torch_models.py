@@ -8,12 +8,12 @@ from torch.nn import functional
 
 from streamspk.nets.embedding import EmbeddingNet
 from streamspk.nets.layers import Shape, context_frames
-from streamspk.nets.segmentation import LAGS, SegmentationNet
+from streamspk.nets.segmentation import KINDS, LAGS, SegmentationNet
 from streamspk.training.nets.torch_layers import TorchStack, to_numpy
 
 _LOGIT_SCALE = 30.0
 _QUARTER_WEIGHT = 0.3
-_LABEL_WEIGHTS = (1.0, 3.0, 1.5)  # changes and overlap are rare, so their losses are small
+LABEL_WEIGHTS = (1.0, 3.0, 1.5)  # changes and overlap are rare, so their losses are small
 _IGNORED = -100  # the target that `cross_entropy` passes over
 
 
@@ -75,13 +75,14 @@ class TorchSegmentationNet(nn.Module):
             logits: Tensor = self.head(self.memory(cells.float())[0])
         return logits
 
-    def loss(self, inputs: Tensor, labels: Tensor) -> Tensor:
-        """`labels` are (batch, cells, 3), in the order of the outputs."""
+    def loss(
+        self, inputs: Tensor, labels: Tensor, weights: Sequence[float] = LABEL_WEIGHTS
+    ) -> Tensor:
+        """`labels` are (batch, cells, 3), of speech, change and overlap."""
         logits = self(inputs)
         total = torch.zeros((), device=inputs.device)
-        for column, lag in enumerate(LAGS):
-            kind = column % len(_LABEL_WEIGHTS)
-            total = total + _LABEL_WEIGHTS[kind] * functional.binary_cross_entropy_with_logits(
+        for column, (lag, kind) in enumerate(zip(LAGS, KINDS, strict=True)):
+            total = total + weights[kind] * functional.binary_cross_entropy_with_logits(
                 logits[:, lag:, column], labels[:, :-lag, kind]
             )
         return total
