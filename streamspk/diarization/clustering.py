@@ -48,7 +48,7 @@ class Clustering(NamedTuple):
 
 
 @numba.njit(cache=True)
-def _renumbered(labels: Ints) -> Ints:
+def renumbered(labels: Ints) -> Ints:
     """The same clusters, numbered from 0 without gaps."""
     is_used = np.zeros(labels.max() + 1, np.intp)
     for label in labels:
@@ -58,7 +58,7 @@ def _renumbered(labels: Ints) -> Ints:
 
 
 @numba.njit(cache=True)
-def _pooled(items: Items, labels: Ints) -> tuple[Items, Reals]:
+def pooled(items: Items, labels: Ints) -> tuple[Items, Reals]:
     """The clusters as items, and the (items, clusters) dot products."""
     count = labels.max() + 1
     clusters = Items(np.zeros((count, count)), np.zeros(count), np.zeros(count), np.zeros(count))
@@ -93,7 +93,7 @@ def _average_linkage(
     while True:
         kept, joined = divmod(cosines.argmax(), count)
         if cosines[kept, joined] < settings.first_threshold:
-            return _renumbered(labels)
+            return renumbered(labels)
         share = weights[joined] / (weights[kept] + weights[joined])
         for other in range(count):
             mean = (1 - share) * cosines[kept, other] + share * cosines[joined, other]
@@ -106,9 +106,9 @@ def _average_linkage(
 
 
 @numba.njit(cache=True)
-def _piece_llrs(items: Items, labels: Ints, first: int, calibration: ScoreCalibration) -> Reals:
+def piece_llrs(items: Items, labels: Ints, first: int, calibration: ScoreCalibration) -> Reals:
     """Each piece against each cluster without it and, last, against yet another voice."""
-    clusters, dots = _pooled(items, labels)
+    clusters, dots = pooled(items, labels)
     llrs = np.zeros((len(labels) - first, len(clusters.seconds) + 1))
     for i in range(first, len(labels)):
         own_seconds = items.seconds[i]
@@ -174,7 +174,7 @@ def _agreement(clusters: Items, k: int, calibration: ScoreCalibration) -> float:
 
 
 @numba.njit(cache=True)
-def _merge_margin(
+def merge_margin(
     clusters: Items,
     a: int,
     b: int,
@@ -234,7 +234,7 @@ def _merged(
 
     A merge by a small margin lowers the `sureness` of the smaller cluster's items.
     """
-    clusters, _ = _pooled(items, labels)
+    clusters, _ = pooled(items, labels)
     count = len(clusters.seconds)
     first = len(labels) - len(change_odds)
     changes = np.zeros((count, count))  # how often one cluster follows the other
@@ -251,15 +251,15 @@ def _merged(
         for place, a in enumerate(alive):
             for b in alive[place + 1 :]:
                 mean_odds = summed_odds[a, b] / (changes[a, b] + 2)
-                margin = _merge_margin(clusters, a, b, mean_odds, calibration, settings, strays)
+                margin = merge_margin(clusters, a, b, mean_odds, calibration, settings, strays)
                 if margin > best:
                     best = margin
                     kept = a
                     joined = b
         if kept < 0:
-            return _renumbered(into[labels])
+            return renumbered(into[labels])
         mean_odds = summed_odds[kept, joined] / (changes[kept, joined] + 2)
-        margin = _merge_margin(clusters, kept, joined, mean_odds, calibration, settings, False)
+        margin = merge_margin(clusters, kept, joined, mean_odds, calibration, settings, False)
         smaller = kept if clusters.seconds[kept] < clusters.seconds[joined] else joined
         chance = 1 / (1 + np.exp(-settings.merge_odds - settings.odds_per_margin * margin))
         for item, label in enumerate(labels):
@@ -276,7 +276,7 @@ def _merged(
 
 
 @numba.njit(cache=True)
-def _posteriors(llrs: Reals, change_odds: Reals, another: float) -> Reals:
+def piece_posteriors(llrs: Reals, change_odds: Reals, another: float) -> Reals:
     """(pieces, clusters). `another` is the prior, at a change, of a voice that is none of them."""
     priors = np.full(llrs.shape[1], (1 - another) / (llrs.shape[1] - 1))
     priors[-1] = another
@@ -297,18 +297,18 @@ def _cluster(
     for _ in range(_ROUNDS):
         before = labels.copy()
         for _ in range(2):
-            llrs = _piece_llrs(items, labels, first, calibration)
-            posteriors = _posteriors(llrs, change_odds, settings.another)
+            llrs = piece_llrs(items, labels, first, calibration)
+            posteriors = piece_posteriors(llrs, change_odds, settings.another)
             for piece in range(len(change_odds)):
                 labels[first + piece] = posteriors[piece].argmax()
-            labels = _renumbered(labels)
+            labels = renumbered(labels)
         labels = _merged(items, labels, change_odds, calibration, settings, False, sureness)
         if (labels == before).all():
             break
     if hindsight:
         labels = _merged(items, labels, change_odds, calibration, settings, True, sureness)
-    llrs = _piece_llrs(items, labels, first, calibration) * settings.trust
-    posteriors = _posteriors(llrs, change_odds * settings.trust, settings.another)
+    llrs = piece_llrs(items, labels, first, calibration) * settings.trust
+    posteriors = piece_posteriors(llrs, change_odds * settings.trust, settings.another)
     return labels, posteriors * sureness[first:].reshape(-1, 1)
 
 

@@ -1,15 +1,16 @@
 """The numbered voices of one recording or stream, in bounded memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from streamspk import tuning
 from streamspk.arrays import Floats, Ints
-from streamspk.diarization.clustering import Items, Reals, cluster
+from streamspk.diarization.clustering import Clustering, Items, Reals, cluster
 from streamspk.diarization.pieces import Piece
 from streamspk.model.recogniser import Recogniser
+from streamspk.scoring.calibration import ScoreCalibration
 from streamspk.scoring.voiceprint import Voiceprint
 
 
@@ -41,6 +42,17 @@ class _Sum:
         )
 
 
+def _items(sums: Sequence[_Sum]) -> Items:
+    directions = np.array([item.direction for item in sums])
+    seconds = np.array([item.seconds for item in sums])
+    return Items(
+        gram=(directions @ directions.T).astype(np.float64),
+        seconds=seconds,
+        squares=np.array([item.squares for item in sums]),
+        narrowband_s=seconds * [item.voiceprint.narrowband_share for item in sums],
+    )
+
+
 @dataclass(frozen=True)
 class Assignment:
     """The clusters of some pieces."""
@@ -66,8 +78,13 @@ class Voices:
     """
 
     def __init__(
-        self, recogniser: Recogniser, first_voice: int = 1, hindsight: bool = False
+        self,
+        recogniser: Recogniser,
+        first_voice: int = 1,
+        hindsight: bool = False,
+        cluster: Callable[[Items, Reals, ScoreCalibration, bool], Clustering] = cluster,
     ) -> None:
+        self._cluster = cluster
         self._hindsight = hindsight
         self._calibration = recogniser.within.direction_calibration
         self._next_voice = first_voice
@@ -88,16 +105,9 @@ class Voices:
         directions = np.array([piece.direction for piece in pieces])
         known = self._nearest(directions)
         sums = [*map(self._settled.__getitem__, known), *map(_Sum.of, pieces)]
-        directions = np.array([item.direction for item in sums])
-        seconds = np.array([item.seconds for item in sums])
-        items = Items(
-            gram=(directions @ directions.T).astype(np.float64),
-            seconds=seconds,
-            squares=np.array([item.squares for item in sums]),
-            narrowband_s=seconds * [item.voiceprint.narrowband_share for item in sums],
-        )
+        items = _items(sums)
         change_odds = np.array([piece.cut.change_odds for piece in pieces])
-        labels, posteriors = cluster(items, change_odds, self._calibration, self._hindsight)
+        labels, posteriors = self._cluster(items, change_odds, self._calibration, self._hindsight)
         claims: dict[tuple[int, int], float] = {}
         for label, number, item in zip(labels.tolist(), (*known, *called), sums, strict=False):
             if number is not None:
@@ -106,7 +116,7 @@ class Voices:
         for label, number in sorted(claims, key=claims.__getitem__, reverse=True):
             if numbers[label] is None and number not in numbers:
                 numbers[label] = number
-        weights = seconds / np.bincount(labels, seconds)[labels]
+        weights = items.seconds / np.bincount(labels, items.seconds)[labels]
         return Assignment(labels[len(known) :], posteriors, weights[len(known) :], numbers)
 
     def settle(self, voice: int, piece: Piece, membership: float) -> Voiceprint:
@@ -130,6 +140,10 @@ class Voices:
     def voiceprint(self, voice: int) -> Voiceprint | None:
         """The voiceprint of a voice's settled speech, if it has any."""
         return self._settled[voice].voiceprint if voice in self._settled else None
+
+    def settled(self) -> tuple[list[int], Items]:
+        """The voices that have settled speech, at least one: their numbers, and them as items."""
+        return list(self._settled), _items(list(self._settled.values()))
 
     def _worth(self, voice: int) -> float:
         recency = self._last_heard[voice] / tuning.VOICE_HALF_LIFE_PIECES
