@@ -17,17 +17,18 @@ log = logging.getLogger(__name__)
 _BATCH = 20  # contents in one transaction: the daemon waits for the write lock meanwhile
 
 
-def _find(db: sqlite3.Connection, content: Content) -> int | None:
-    candidates = contents.resembling(db, content, SLACK, shape(content))
+def _find(db: sqlite3.Connection, content: Content, near: Sequence[int]) -> int | None:
+    candidates = contents.candidates(db, content, near)
     return next((found for found, known in candidates if is_same_content(known, content)), None)
 
 
 def content_id(db: sqlite3.Connection, content: Content) -> int:
     """The id of this audio, which is added if it is new."""
-    found = _find(db, content)
+    own_shape = shape(content)
+    found = _find(db, content, contents.nearest(db, content.samples, SLACK, own_shape))
     if found is None:
         found = contents.add(db, content)
-        contents.set_shape(db, found, shape(content))
+        contents.set_shape(db, found, own_shape)
     return found
 
 
@@ -55,14 +56,25 @@ def inherit(db: sqlite3.Connection, content: int, earlier: Sequence[Correction])
 
 def merge_migrated_copies(db: sqlite3.Connection) -> None:
     """Finds the recoded copies among what an earlier release indexed. It reads no audio."""
-    if contents.uncompared(db, _BATCH + 1)[_BATCH:]:
+    if not (first := contents.uncompared(db, _BATCH + 1)):
+        return
+    if first[_BATCH:]:
         log.warning("Looking once for copies among the recordings of an earlier release.")
+    from streamspk.archive.indexing.shapes import Shapes
+
+    shapes = Shapes()
+    shapes.add(contents.shapes(db, 0))
+    last = 0
     while contents.uncompared(db, 1):
         with transaction(db):
             for own, content in contents.uncompared(db, _BATCH):
-                found = _find(db, content)
+                shapes.add(contents.shapes(db, last, own))  # another command may be at it too
+                last = own
+                own_shape = shape(content)
+                found = _find(db, content, shapes.nearest(content.samples, own_shape))
                 if found is None:
-                    contents.set_shape(db, own, shape(content))
+                    contents.set_shape(db, own, own_shape)
+                    shapes.add([(own, content.samples, *own_shape)])
                 else:
                     contents.merge(db, own, found)
                 _lay_over_all(db, found or own)

@@ -12,6 +12,7 @@ _OUTLINE_STEP = 8
 DETAIL_STEP = RATE // 100
 _DETAIL_WINDOW = 4  # steps
 _MAX_DETAILED = 30 * RATE
+_AMPLITUDES = 10 ** (np.arange(256) / 40)  # of each level
 
 
 class Outline:
@@ -57,7 +58,7 @@ def _as_levels(powers: NDArray[np.floating]) -> bytes:
 
 def amplitudes(levels: bytes) -> NDArray[np.float64]:
     """Levels as amplitudes, in which the noise of a lossy coding in the pauses does not count."""
-    return np.asarray(10 ** (np.frombuffer(levels, np.uint8) / 40), np.float64)
+    return np.asarray(_AMPLITUDES.take(np.frombuffer(levels, np.uint8)))
 
 
 def correlation(a: NDArray[np.float64], b: NDArray[np.float64]) -> float:

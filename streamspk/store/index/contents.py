@@ -8,7 +8,7 @@ from streamspk.store.database import insert
 
 SHAPE_SIZE = 8
 _SHAPE = [f"shape_{number}" for number in range(SHAPE_SIZE)]
-_NEAREST = 20
+NEAREST = 20
 _IS_HELD = "EXISTS (SELECT 1 FROM recordings WHERE content_id = contents.id)"
 
 
@@ -32,7 +32,7 @@ def add(db: sqlite3.Connection, content: Content) -> int:
 
 
 def set_shape(db: sqlite3.Connection, content_id: int, shape: Sequence[int]) -> None:
-    """Lets `resembling` find it."""
+    """Marks it as compared, and lets `nearest` find it."""
     columns = ", ".join(f"{column} = ?" for column in _SHAPE)
     db.execute(f"UPDATE contents SET {columns} WHERE id = ?", (*shape, content_id))
 
@@ -43,19 +43,30 @@ def levels(db: sqlite3.Connection, content_id: int) -> bytes | None:
     return None if found is None else bytes(found)
 
 
-def resembling(
-    db: sqlite3.Connection, content: Content, slack: int, shape: Sequence[int]
-) -> Iterator[tuple[int, Content]]:
-    """The contents with the same digest, then the nearest in shape of about that length."""
-    yield from list(_select(db, "digest = ? AND shape_0 NOTNULL", content.digest))
+def nearest(db: sqlite3.Connection, samples: int, slack: int, shape: Sequence[int]) -> list[int]:
+    """The contents of about this length that are nearest in shape. It goes through them all."""
     distance = " + ".join(f"abs({column} - ?)" for column in _SHAPE)
-    nearest = db.execute(
+    rows = db.execute(
         "SELECT id FROM contents WHERE samples BETWEEN ? AND ? AND shape_0 IS NOT NULL"
-        f" ORDER BY {distance} LIMIT {_NEAREST}",
-        (content.samples - slack, content.samples + slack, *shape),
+        f" ORDER BY {distance} LIMIT {NEAREST}",
+        (samples - slack, samples + slack, *shape),
     )
-    for (content_id,) in nearest.fetchall():
+    return [content_id for (content_id,) in rows]
+
+
+def candidates(
+    db: sqlite3.Connection, content: Content, near: Sequence[int]
+) -> Iterator[tuple[int, Content]]:
+    """The compared contents with the same digest, and then those with these ids."""
+    yield from list(_select(db, "digest = ? AND shape_0 NOTNULL", content.digest))
+    for content_id in near:
         yield from list(_select(db, "id = ?", content_id))
+
+
+def shapes(db: sqlite3.Connection, after: int, before: int | None = None) -> list[tuple[int, ...]]:
+    """The id, length and shape of each compared content between two ids."""
+    query = f"SELECT id, samples, {', '.join(_SHAPE)} FROM contents WHERE id > ? AND id < ?"
+    return db.execute(f"{query} AND +shape_0 NOTNULL", (after, before or 1 << 62)).fetchall()
 
 
 def uncompared(db: sqlite3.Connection, limit: int) -> list[tuple[int, Content]]:
