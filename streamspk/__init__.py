@@ -1,6 +1,6 @@
 """streamspk says who is speaking, in live audio and in archives.
 
-`streamspk.open()` is the way in from Python.
+From Python, `streamspk.diarize()` does one file, and `streamspk.open()` is the way to all the rest.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -9,9 +9,9 @@ from streamspk.errors import StreamspkError
 from streamspk.numba_cache import allow_read_only_install
 
 if TYPE_CHECKING:
-    from streamspk.api import Stream, Streamspk, open
+    from streamspk.api import SpeakerTurn, Stream, Streamspk, diarize, open
 
-__all__ = ["Stream", "Streamspk", "StreamspkError", "open"]
+__all__ = ["SpeakerTurn", "Stream", "Streamspk", "StreamspkError", "diarize", "open"]
 
 allow_read_only_install()  # here, since every way to the engine imports this module first
 

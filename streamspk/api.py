@@ -1,19 +1,22 @@
-"""The Python API: push samples and get events, index files, search, and talk to the daemon."""
+"""The Python API: diarize a file, push samples, index files, search, and talk to the daemon."""
 
 from __future__ import annotations
 
 import functools
+import json
 import logging
 import os
 import secrets
 from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
 from streamspk.archive.hits import Hit, hit
+from streamspk.archive.one_file import Heard, hear_file, hear_samples
+from streamspk.archive.one_file import SpeakerTurn as SpeakerTurn
 from streamspk.arrays import Samples
 from streamspk.config import load_config, state_directory
 from streamspk.diarization.decisions import Decision
@@ -24,8 +27,9 @@ from streamspk.service import subscriber
 from streamspk.service.client.pcm import Pcm, checked_samples
 from streamspk.service.protocol import wire
 from streamspk.service.protocol.addresses import Address, find_daemon
+from streamspk.speaker_count import GivenCount, parse_count
 from streamspk.state.directory import State
-from streamspk.store.folder import require_state
+from streamspk.store.folder import holds_state, require_state
 from streamspk.store.speakers import list_speakers
 from streamspk.units import RATE, to_samples
 
@@ -36,6 +40,27 @@ if TYPE_CHECKING:
 PathLike: TypeAlias = str | os.PathLike[str]
 
 STEP_S = 0.32
+_CHUNK_S = 8
+
+
+def _checked_rate(rate: int) -> int:
+    if not 4_000 <= rate <= 768_000:
+        raise StreamspkError(f"{rate} is no sample rate in Hz")
+    return rate
+
+
+def _chunks(samples: Pcm, rate: int) -> Iterator[Samples]:
+    """At 16 kHz, a few seconds at a time, so that a long array is never copied whole."""
+    from streamspk.audio.resampling import Resampler
+
+    array: Any = np.asarray(samples)
+    if array.ndim != 1:
+        checked_samples(array)  # raises
+    resampler = Resampler()
+    step = round(_CHUNK_S * _checked_rate(rate))
+    for first in range(0, len(array), step):
+        yield resampler.push(checked_samples(array[first : first + step]), rate)
+    yield resampler.finish()
 
 
 class Stream:
@@ -48,14 +73,12 @@ class Stream:
         from streamspk.audio.resampling import Resampler
         from streamspk.diarization.online import Engine
 
-        if not 4_000 <= rate <= 768_000:
-            raise StreamspkError(f"{rate} is no sample rate in Hz")
         self._name = check_stream_name(name)
         self._run = secrets.token_hex(8)
         self._seq = 0
         self._engine = Engine(pipeline)
         self._resampler = Resampler()
-        self._rate = rate
+        self._rate = _checked_rate(rate)
         self._step = round(step_s * rate)
         self._waiting = list[Samples]()
         self._waiting_samples = 0
@@ -160,16 +183,76 @@ class Streamspk:
         """
         return Stream(self._state.pipeline(self._config), name, rate, step_s)
 
-    def index(self, *paths: PathLike, jobs: int | None = None) -> list[Hit]:
+    def diarize(
+        self,
+        audio: PathLike | Pcm,
+        speakers: GivenCount | None = None,
+        *,
+        rate: int = RATE,
+        channel: int | None = None,
+    ) -> list[SpeakerTurn]:
+        """Who speaks when in a file, a URL or samples, as plain dictionaries. It stores nothing."""
+        return self._hear(audio, speakers, rate, channel).records()
+
+    def label_transcript(
+        self,
+        audio: PathLike | Pcm,
+        transcript: PathLike | Iterable[Any],
+        speakers: GivenCount | None = None,
+        *,
+        format: str | None = None,
+        rate: int = RATE,
+        channel: int | None = None,
+    ) -> Any:
+        """A transcript with its speakers, as `diarize --transcript` writes it.
+
+        A file comes back as text, and a recogniser's result as dictionaries and lists. With a
+        `format`, either comes back as text in that format.
+        """
+        from streamspk.labels.transcripts.passages import WRITERS
+        from streamspk.labels.transcripts.transcript import read_transcript, transcript_of
+
+        if format not in (None, *WRITERS):
+            raise StreamspkError(f"a transcript's format is one of {', '.join(WRITERS)}")
+        if isinstance(transcript, str | os.PathLike):
+            words = read_transcript(Path(transcript))
+        else:
+            words = transcript_of(transcript)
+        turns = self._hear(audio, speakers, rate, channel).labelled_turns()
+        enrolled = self.speakers() if holds_state(self.path) else []
+        text = words.with_speakers(turns, format, enrolled).text
+        return text if format or isinstance(transcript, str | os.PathLike) else json.loads(text)
+
+    def _hear(
+        self, audio: PathLike | Pcm, speakers: GivenCount | None, rate: int, channel: int | None
+    ) -> Heard:
+        count = None if speakers is None else parse_count(speakers)
+        state = self._state if holds_state(self.path) else None
+        if isinstance(audio, str | os.PathLike):
+            return hear_file(state, self._config, os.fspath(audio), count, channel)
+        if channel is not None:
+            raise StreamspkError("`channel` is for a file: samples are one channel already")
+        return hear_samples(state, self._config, filter(len, _chunks(audio, rate)), count)
+
+    def index(
+        self,
+        *paths: PathLike,
+        jobs: int | None = None,
+        speakers: GivenCount | None = None,
+        catalogue: PathLike | None = None,
+    ) -> list[Hit]:
         """Indexes files and folders, and gives all their turns.
 
         If a file fails, raises once the rest are stored.
         """
         from streamspk.archive.indexing.batch import Options, index_paths
+        from streamspk.archive.indexing.catalogue import Catalogue
 
         min_confidence = self._config.least_confidence
-        options = Options(jobs, config=self._config)
-        summary, rows = index_paths(self._state, list(map(Path, paths)), options)
+        count = None if speakers is None else parse_count(speakers)
+        options = Options(jobs, config=self._config, count=count)
+        listed = Catalogue(Path(catalogue), self.speakers()) if catalogue else None
+        summary, rows = index_paths(self._state, list(map(Path, paths)), options, listed=listed)
         for path, cause in summary.partial:
             logging.getLogger(__name__).warning("%s: %s", path, cause)
         if summary.failed:
@@ -221,3 +304,16 @@ class Streamspk:
 
 
 open = Streamspk
+
+
+def diarize(
+    audio: PathLike | Pcm,
+    speakers: GivenCount | None = None,
+    *,
+    rate: int = RATE,
+    channel: int | None = None,
+    state: PathLike | None = None,
+) -> list[SpeakerTurn]:
+    """`Streamspk.diarize` in one call. For many files, `open()` loads the models only once."""
+    with Streamspk(state) as opened:
+        return opened.diarize(audio, speakers, rate=rate, channel=channel)

@@ -6,13 +6,14 @@ import os
 import signal
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from streamspk.cli.diarize import SpeakersOption, chosen_count
 from streamspk.cli.options import ConfigOption, StateOption, open_state, tell
 from streamspk.cli.results import (
     LeastConfidenceOption,
@@ -26,10 +27,12 @@ from streamspk.errors import StreamspkError
 from streamspk.state.default_verifier import ADVICE
 from streamspk.state.directory import State
 from streamspk.store.index.rows import Recording
+from streamspk.store.speakers import names_by_id
 from streamspk.times import NamePattern
 
 if TYPE_CHECKING:
     from streamspk.archive.indexing.batch import Options, Summary
+    from streamspk.archive.indexing.catalogue import Catalogue
     from streamspk.archive.indexing.scan import Found
 
 app = typer.Typer()
@@ -121,6 +124,15 @@ def index(
             help="Read air times from the paths, such as '%Y-%m-%d_%H%M'.",
         ),
     ] = None,
+    speakers: SpeakersOption = None,
+    catalogue: Annotated[
+        Path | None,
+        typer.Option(
+            "--catalogue",
+            metavar="FILE",
+            help="A CSV that says who may be in each file, and how many speak.",
+        ),
+    ] = None,
     again: Annotated[bool, typer.Option("--again", help="Index unchanged files too.")] = False,
     forget: Annotated[
         bool, typer.Option("--forget-missing", help="Drop recordings that have left these folders.")
@@ -155,6 +167,8 @@ def index(
         raise typer.BadParameter("--jobs is for this machine, not --scheduler")
     if watch and forget:
         raise typer.BadParameter("--forget-missing cannot go with --watch")
+    _refuse_file_as_folder(out, paths)
+    count = chosen_count(speakers)
     with usage():
         pattern = NamePattern(aired) if aired else None
     gone = [path for path in paths if forget and not path.exists()]
@@ -163,6 +177,7 @@ def index(
         path.stat()
     from streamspk.archive.forget import forget_missing, missing_below
     from streamspk.archive.indexing.batch import Options, rows_for
+    from streamspk.archive.indexing.catalogue import Catalogue
     from streamspk.archive.indexing.scan import find_files
 
     opened, settings = open_state(state, config, create=not gone)
@@ -170,19 +185,24 @@ def index(
         for path in gone:
             if not missing_below(opened, [path]):
                 path.stat()  # it is mistyped, so this raises
+        enrolled = list(names_by_id(opened.db).values())
+        listed = Catalogue(catalogue, enrolled, tell) if catalogue else None
         output = None
         if out:
             output = Output(out, format_ or Format.rttm, settings.least_confidence, force)
             output.prepare()
         # Asked before the work: a new state that settles without CAM++ says so itself.
         lacks_verifier = opened.lacks_verifier()
-        options = Options(jobs, scheduler, channels and channels.value, pattern, again, settings)
+        channel_mode = channels and channels.value
+        options = Options(jobs, scheduler, channel_mode, pattern, again, settings, count)
         if watch:
             if lacks_verifier:
                 tell(ADVICE)
-            _watch(opened, paths, settle_s, options, output)
+            _watch(opened, paths, settle_s, options, output, listed)
             return
         found = find_files(present, leave_out=opened.path)
+        if listed:
+            options = replace(options, entries=listed.entries(found.files))
         summary = _index(opened, found, options)
         if lacks_verifier and (summary.indexed or not summary.failed):
             tell(ADVICE)
@@ -194,6 +214,17 @@ def index(
         is_exported = not output or output.write(opened, rows_for(opened, found.files))
     if summary.failed or not is_exported:
         raise typer.Exit(1)
+
+
+def _refuse_file_as_folder(out: Path | None, paths: Sequence[Path] = ()) -> None:
+    """Raises if --out is meant as stdout, or as the label file of a single recording."""
+    if out is None or out.is_dir():
+        return
+    is_label_file = out.suffix.lower()[1:] in {*Format, "srt", "json", "txt"}
+    if out == Path("-") or (is_label_file and len(paths) == 1 and paths[0].is_file()):
+        raise typer.BadParameter(
+            f"--out is a folder here: `streamspk diarize FILE --out {out}` gives one file's turns"
+        )
 
 
 def _index(state: State, found: Found, options: Options) -> Summary:
@@ -211,7 +242,12 @@ def _index(state: State, found: Found, options: Options) -> Summary:
 
 
 def _watch(
-    state: State, paths: list[Path], settle_s: float, options: Options, output: Output | None
+    state: State,
+    paths: list[Path],
+    settle_s: float,
+    options: Options,
+    output: Output | None,
+    listed: Catalogue | None,
 ) -> None:
     """Indexes and exports files as they arrive, until it is interrupted or terminated."""
     from streamspk.archive.indexing.batch import rows_for
@@ -223,7 +259,8 @@ def _watch(
     seen: dict[int, Recording] = {}
     with suppress(KeyboardInterrupt):
         for found in arrivals(paths, settle_s, leave_out=state.path):
-            _index(state, found, options)
+            entries = listed.entries(found.files, expect_all=False) if listed else {}
+            _index(state, found, replace(options, entries=entries))
             if output:
                 fresh = {row.id: row for row in rows_for(state, found.files)}
                 seen |= fresh
@@ -250,6 +287,7 @@ def export(
     """Write the index as label files, tables or a review site."""
     if copy_audio and format_ != Format.html:
         raise typer.BadParameter("--copy-audio needs --format html")
+    _refuse_file_as_folder(out)
     opened, settings = open_state(state, config)
     with opened:
         wanted = chosen_filter(settings, least_confidence, path)

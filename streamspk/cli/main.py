@@ -19,6 +19,7 @@ from streamspk.errors import StreamspkError
 # Modules of this package, each with an `app`, in the order that --help lists them.
 GROUPS = [
     "demo",
+    "diarize",
     "speakers",
     "verifier",
     "backup",

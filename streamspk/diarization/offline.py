@@ -5,12 +5,14 @@ It makes no names. `Roster.match_voices` names the voices, at once or from the i
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from streamspk import tuning
 from streamspk.arrays import Samples
+from streamspk.diarization.counting import cluster_at_least, group_voices
 from streamspk.diarization.history import History
 from streamspk.diarization.overlap import overlaps_in, with_overlaps
 from streamspk.diarization.pieces import Cut, Piece, PieceCutter, Step
@@ -20,6 +22,8 @@ from streamspk.diarization.voices import Voices
 from streamspk.features.filterbank import CELL_SAMPLES
 from streamspk.model.extractor import Cells, cells_of
 from streamspk.scoring.voiceprint import Voiceprint
+from streamspk.spans import without_self_overlap
+from streamspk.speaker_count import ANY_COUNT, SpeakerCount
 
 
 class VoiceTurn(NamedTuple):
@@ -44,12 +48,16 @@ class Diarization:
 class _Chapters:
     """Diarizes a recording a chapter at a time, each together with the voices before it."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: Pipeline, count: SpeakerCount) -> None:
         self.turns: list[VoiceTurn] = []
         self.voiceprints: dict[int, Voiceprint] = {}
         self.overlaps: list[tuple[int, int]] = []
+        self._count = count
+        self._calibration = pipeline.recogniser.within.direction_calibration
         self._cutter = PieceCutter(pipeline)
-        self._voices = Voices(pipeline.recogniser, hindsight=True)
+        self._voices = Voices(
+            pipeline.recogniser, hindsight=True, cluster=partial(cluster_at_least, count.min)
+        )
         self._history = History()
         self._pieces: list[Piece] = []
 
@@ -64,6 +72,26 @@ class _Chapters:
     def finish(self) -> None:
         self._take(self._cutter.finish())
         self._close()
+        if self._count != ANY_COUNT and self.turns:
+            self._merge_to_count()
+
+    def _merge_to_count(self) -> None:
+        """Merges voices as the count asks, and numbers those that are left from 1."""
+        numbers, voices = self._voices.settled()
+        into, sureness = group_voices(voices, self._count, self._calibration)
+        merges = {}
+        for number, place, chance in zip(numbers, into.tolist(), sureness.tolist(), strict=True):
+            if (kept := numbers[place]) != number:
+                merges[number] = kept, chance
+                self.voiceprints[kept] += self.voiceprints[number] * chance**2
+        renumbered: dict[int, int] = {}
+        turns = []
+        for turn in self.turns:
+            kept, chance = merges.get(turn.voice, (turn.voice, 1))
+            voice = renumbered.setdefault(kept, len(renumbered) + 1)
+            turns.append(turn._replace(voice=voice, membership=turn.membership * chance))
+        self.turns = without_self_overlap(turns, lambda turn: turn.voice)
+        self.voiceprints = {new: self.voiceprints[old] for old, new in renumbered.items()}
 
     def _take(self, steps: Iterable[Step]) -> None:
         for step in steps:
@@ -109,8 +137,13 @@ class _Chapters:
         self._pieces = []
 
 
-def diarize(pipeline: Pipeline, chunks: Iterable[Samples]) -> Diarization:
-    """Who speaks when, in memory that does not grow with the audio."""
+def diarize(
+    pipeline: Pipeline, chunks: Iterable[Samples], count: SpeakerCount = ANY_COUNT
+) -> Diarization:
+    """Who speaks when, in memory that does not grow with the audio.
+
+    There are as many voices as `count` says, unless there is too little speech for that many.
+    """
     recogniser = pipeline.recogniser
     samples = 0
 
@@ -120,7 +153,7 @@ def diarize(pipeline: Pipeline, chunks: Iterable[Samples]) -> Diarization:
             samples += len(chunk)
             yield chunk
 
-    chapters = _Chapters(pipeline)
+    chapters = _Chapters(pipeline, count)
     for cells in cells_of(recogniser.model, counted(), recogniser.verifier is not None):
         chapters.push(cells)
     chapters.finish()

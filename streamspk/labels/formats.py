@@ -1,4 +1,4 @@
-"""Writes one recording's turns as RTTM, WebVTT, Praat TextGrid, Audacity labels or CSV."""
+"""Writes one recording's turns as RTTM, subtitles, Praat TextGrid, Audacity labels or CSV."""
 
 import csv
 import html
@@ -37,6 +37,23 @@ def webvtt(document: Document) -> str:
         name = html.escape(turn.label, quote=False)
         cues.append(f"{start} --> {end}\n<v {name}>{name}\n")
     return "\n".join(cues)
+
+
+def srt(document: Document) -> str:
+    """One cue for each turn, whose text is the name."""
+    return "".join(
+        f"{number}\n{srt_time(turn.start)} --> {srt_time(turn.end)}\n{srt_name(turn.label)}\n\n"
+        for number, turn in enumerate(document.turns, 1)
+    )
+
+
+def srt_time(samples: int) -> str:
+    return clock(samples, 3).zfill(12).replace(".", ",")
+
+
+def srt_name(label: str) -> str:
+    """SRT has no escapes, so look-alikes stand for the signs that players take for styling."""
+    return label.translate(str.maketrans("<>{}\\", "\u2039\u203a()\u29f5"))
 
 
 def textgrid(document: Document) -> str:

@@ -8,18 +8,23 @@ from pathlib import Path
 from streamspk.errors import StreamspkError
 
 
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise StreamspkError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError:
+        raise StreamspkError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+
+
 def read_rows(path: Path) -> list[tuple[int, list[str]]]:
     """Each line's number and cells.
 
     Tabs, semicolons, commas or spaces part the cells. `#` begins a comment line.
     """
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise StreamspkError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     lines = {
         number: line
-        for number, line in enumerate(text.splitlines(), 1)
+        for number, line in enumerate(read_text(path).splitlines(), 1)
         if line.strip() and not line.lstrip().startswith("#")
     }
     delimiter = _delimiter(list(lines.values()))

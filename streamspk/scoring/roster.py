@@ -1,7 +1,7 @@
 """The enrolled speakers, and the probability that a voice is each of them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from streamspk.scoring.voiceprint import Profile, Voiceprint
 from streamspk.tuning import CONTEXT_REACH, MIN_ROSTER, STRANGER_ODDS
 
 _BATCH = 128  # voices that are matched together
+_MAX_LISTED_ODDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,19 @@ class Enrolled:
     profile: Profile
 
 
+class Listing(NamedTuple):
+    """The people whom a catalogue lists for a recording. Not all of them need be enrolled."""
+
+    people: int
+    speaker_ids: Collection[int]
+
+
 class Matches(NamedTuple):
-    """The best speakers for each of n voices."""
+    """The best speakers for each of n voices.
+
+    Only the first can give a voice its name. Under a listing that is the best who is listed, or
+    nobody. The others still tell whom the voice resembles, which erasing a person relies on.
+    """
 
     speaker_ids: NDArray[np.int64]  # (n, CANDIDATES), best first; -1 where there are too few
     posteriors: Floats  # (n, CANDIDATES)
@@ -42,9 +54,18 @@ def prior_odds(enrolled: int) -> float:
     return 1 / (STRANGER_ODDS * math.sqrt(MIN_ROSTER * max(enrolled, MIN_ROSTER)))
 
 
-def posteriors_of(llrs: Floats) -> tuple[Floats, Floats]:
+def listed_odds(people: int) -> float:
+    """The same for one of a recording's listed people, who share what a roster would have.
+
+    A catalogue can be wrong, so the odds stop where the voice still has to earn the name.
+    """
+    return max(min(1 / (STRANGER_ODDS * people), _MAX_LISTED_ODDS), prior_odds(people))
+
+
+def posteriors_of(llrs: Floats, odds: NDArray[np.float64] | None = None) -> tuple[Floats, Floats]:
     """From (n, speakers) log-likelihood ratios, each speaker's probability and a stranger's."""
-    weights = np.exp(np.minimum(llrs, 60, dtype=np.float64)) * prior_odds(llrs.shape[1])
+    weights = np.exp(np.minimum(llrs, 60, dtype=np.float64))
+    weights *= prior_odds(llrs.shape[1]) if odds is None else odds
     stranger = 1 / (1 + weights.sum(1))
     return np.asarray(weights * stranger[:, None], np.float32), stranger.astype(np.float32)
 
@@ -91,7 +112,13 @@ class Roster:
         """(n, speakers) calibrated log-likelihood ratios."""
         return self._decision.llrs(self._evidence(voiceprints, _context(numbers, len(voiceprints))))
 
-    def match(self, voiceprints: Voiceprint, numbers: ArrayLike | None = None) -> Matches:
+    def match(
+        self,
+        voiceprints: Voiceprint,
+        numbers: ArrayLike | None = None,
+        listings: Sequence[Listing | None] = (),
+    ) -> Matches:
+        """`listings` are those of the voices' recordings."""
         count = len(voiceprints)
         ids = np.full((count, CANDIDATES), -1)
         posteriors = np.zeros((count, CANDIDATES), np.float32)
@@ -104,9 +131,27 @@ class Roster:
         ranked = np.argsort(-llrs, kind="stable")[:, :CANDIDATES]
         ids[:, : ranked.shape[1]] = self._ids[ranked]
         posteriors[:, : ranked.shape[1]] = chances[rows[:, None], ranked]
+        for row, listing in enumerate(listings):
+            if listing:
+                ids[row], posteriors[row], stranger[row] = self._match_listed(llrs[row], listing)
         best = inputs[rows, ranked[:, 0]]
         windowed_llrs = best[:, Input.WINDOWED_LLR] / best[:, Input.RELIABILITY]
         return Matches(ids, posteriors, stranger, windowed_llrs)
+
+    def _match_listed(self, llrs: Floats, listing: Listing) -> tuple[list[int], list[float], float]:
+        """One voice's candidates, their posteriors and a stranger's.
+
+        The unlisted remain rivals, so that none of them is given a listed person's name.
+        """
+        is_listed = np.array([speaker.id in listing.speaker_ids for speaker in self.speakers])
+        odds = np.where(is_listed, listed_odds(listing.people), prior_odds(listing.people))
+        (chances,), (stranger,) = posteriors_of(llrs[None], odds)
+        ranked = np.argsort(-chances, kind="stable")
+        first = ranked[is_listed[ranked]][:1].tolist() or [-1]
+        others = [place for place in ranked[:CANDIDATES].tolist() if place not in first]
+        places = (first + others + [-1] * CANDIDATES)[:CANDIDATES]
+        ids = [int(self._ids[place]) if place >= 0 else -1 for place in places]
+        return ids, [float(chances[place]) if place >= 0 else 0 for place in places], stranger
 
     def match_voices(self, voiceprints: Mapping[int, Voiceprint]) -> dict[int, VoiceMatch]:
         """The candidates for each voice of one recording, by its number."""

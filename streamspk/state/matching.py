@@ -1,7 +1,7 @@
 """Matches the index's voices with the enrolled speakers: when they are stored, and after a change.
 
 After a change of speakers, only the voices that it can concern are scored again. The others are
-reweighed for the new number of speakers.
+reweighed for the new number of speakers, unless a catalogue's list sets their odds.
 """
 
 import sqlite3
@@ -11,11 +11,11 @@ import numpy as np
 
 from streamspk.diarization.pipeline import Pipeline
 from streamspk.model.recogniser import Recogniser
-from streamspk.scoring.roster import Matches, prior_odds, reweigh
+from streamspk.scoring.roster import Listing, Matches, prior_odds, reweigh
 from streamspk.scoring.voiceprint import Voiceprint
 from streamspk.store import setup, speakers
-from streamspk.store.database import transaction
-from streamspk.store.index import recordings, voiceprints, voices
+from streamspk.store.database import snapshot, transaction
+from streamspk.store.index import catalogue, recordings, voiceprints, voices
 from streamspk.tuning import CONTEXT_REACH
 
 _BATCH = 5_000  # voices in one transaction: the daemon waits for the write lock meanwhile
@@ -60,7 +60,10 @@ def _match(
         if rows := [row for row, voice in enumerate(stored) if voice.voice_id in wanted]:
             stacked = Voiceprint.from_bytes(recogniser.layout, [voice.vector for voice in stored])
             numbers = [voice.recording_id * _RECORDINGS_APART + voice.number for voice in stored]
-            matches = pipeline.roster.match(stacked, numbers)
+            listed = catalogue.listings(db, {voice.recording_id for voice in stored})
+            by_recording = {number: Listing(*own) for number, own in listed.items()}
+            listings = [by_recording.get(voice.recording_id) for voice in stored]
+            matches = pipeline.roster.match(stacked, numbers, listings)
             yield [stored[row].voice_id for row in rows], Matches._make(f[rows] for f in matches)
 
 
@@ -76,6 +79,8 @@ def load_voiceprints(
 
 def match_stale_voices(db: sqlite3.Connection, pipeline: Pipeline, revision: int) -> None:
     """Brings all voices up to `revision`, in short transactions. It stops if the state moves on."""
+    with transaction(db):
+        catalogue.link_speakers(db)
     while _match_batch(db, pipeline, revision):
         pass
 
@@ -83,23 +88,32 @@ def match_stale_voices(db: sqlite3.Connection, pipeline: Pipeline, revision: int
 def _match_batch(db: sqlite3.Connection, pipeline: Pipeline, revision: int) -> bool:
     """Brings some voices up to `revision`. Says whether to go on with this pipeline."""
     recogniser = pipeline.recogniser
-    stale = voices.stale(db, revision, recogniser.id, _MIN_POSTERIOR, _BATCH)
+    with snapshot(db):
+        stale = voices.stale(db, revision, recogniser.id, _MIN_POSTERIOR, _BATCH)
+        recording_ids = {voice.recording_id for voice in stale}
+        listed = catalogue.listings(db, recording_ids)
     comparable = [voice for voice in stale if voice.is_comparable]
 
     # Scored before the transaction, so that the daemon can write between two batches.
-    concerned = {voice.id for voice in comparable if voice.has_changed_candidate}
-    others = [voice.id for voice in comparable if not voice.has_changed_candidate]
-    since = min((voice.revision for voice in stale), default=revision)
-    concerned |= _near_new_profiles(db, pipeline, others, since)
+    concerned = {
+        voice.id
+        for voice in comparable
+        if voice.has_changed_candidate or voice.revision == catalogue.UNMATCHED
+    }
+    others = [voice for voice in comparable if voice.id not in concerned]
+    since = min((voice.revision for voice in others), default=revision)
+    concerned |= _near_new_profiles(db, pipeline, [voice.id for voice in others], since)
+    others = [voice for voice in others if voice.id not in concerned]
     matched = list(_match(db, pipeline, sorted(concerned)))
 
     odds = _odds(pipeline)
     with transaction(db):
-        if setup.revision(db) != revision:
+        if setup.revision(db) != revision or catalogue.listings(db, recording_ids) != listed:
             return False
         for ids, matches in matched:
             _store_matches(db, ids, matches, odds, revision)
-        _reweigh(db, [voice for voice in others if voice not in concerned], odds, revision)
+        _reweigh(db, [v.id for v in others if v.recording_id not in listed], odds, revision)
+        voices.set_revision(db, [v.id for v in others if v.recording_id in listed], revision)
         # Voiceprints of another recogniser cannot be compared: they keep the names that they had.
         voices.set_revision(db, [voice.id for voice in stale if not voice.is_comparable], revision)
         outdated = {

@@ -1,25 +1,22 @@
 """Indexes files and folders: plans the work, has it done, and stores each file as it finishes."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from streamspk.archive.indexing.catalogue import Catalogue, Entry
 from streamspk.archive.indexing.identity import merge_migrated_copies
 from streamspk.archive.indexing.outcome import Outcome, store
 from streamspk.archive.indexing.pool import run_here, usable_cores
-from streamspk.archive.indexing.scan import (
-    Found,
-    Moves,
-    find_files,
-    is_unchanged,
-)
+from streamspk.archive.indexing.scan import Found, Moves, find_files, is_unchanged
 from streamspk.archive.indexing.work import Advance, Task
 from streamspk.config import Config
 from streamspk.diarization.pipeline import Pipeline
+from streamspk.speaker_count import ANY_COUNT, SpeakerCount
 from streamspk.state.directory import State
 from streamspk.store.database import without_flushing
-from streamspk.store.index import corrections, recordings
+from streamspk.store.index import catalogue, corrections, recordings
 from streamspk.store.index.rows import File, Recording, as_text
 from streamspk.store.speakers import last_change
 from streamspk.times import NamePattern
@@ -38,6 +35,13 @@ class Options:
     aired: NamePattern | None = None
     again: bool = False
     config: Config = Config()  # noqa: RUF009 (it is immutable)
+    count: SpeakerCount | None = None  # None: as that file was indexed before, else any
+    entries: Mapping[str, Entry] = field(default_factory=dict)  # a catalogue's, by path
+
+    def entry(self, file: File) -> Entry:
+        """What the user says of a file. A count in its own row outranks the general one."""
+        people, count = self.entries.get(file.path, Entry())
+        return Entry(people, (self.count or count) if count in (None, ANY_COUNT) else count)
 
     def air_time(self, file: File) -> float | None:
         return self.aired.aired(file.path) if self.aired else None
@@ -76,12 +80,16 @@ def index_paths(
     paths: Sequence[Path],
     options: Options | None = None,
     observe: Observer = lambda _: None,
+    listed: Catalogue | None = None,
 ) -> tuple[Summary, list[Recording]]:
     """Brings the index up to date with files and folders. Also gives their rows."""
     for path in paths:
         path.lstat()
     found = find_files(paths, leave_out=state.path)
-    return index_found(state, found, options or Options(), observe), rows_for(state, found.files)
+    options = options or Options()
+    if listed:
+        options = replace(options, entries=listed.entries(found.files))
+    return index_found(state, found, options, observe), rows_for(state, found.files)
 
 
 def rows_for(state: State, files: Sequence[File]) -> list[Recording]:
@@ -97,6 +105,8 @@ def index_found(state: State, found: Found, options: Options, observe: Observer)
     # The next run does again whatever a power cut loses.
     with without_flushing(state.db):
         merge_migrated_copies(state.db)
+        with state.upkeep() as db:
+            catalogue.link_speakers(db)
         known = _Known(Moves(state.db, options.aired), recogniser_id, last_change(state.db))
         planned = (
             _plan(state, file, file.path in found.named, known, options, summary)
@@ -113,13 +123,17 @@ def index_found(state: State, found: Found, options: Options, observe: Observer)
                     if isinstance(step, Outcome):
                         task = by_path[step.file.path]
                         outcome = replace(
-                            step, channel_mode=task.channel_mode, keeps_erasure=task.keeps_erasure
+                            step,
+                            channel_mode=task.channel_mode,
+                            keeps_erasure=task.keeps_erasure,
+                            count=task.count,
+                            people=options.entry(task.file).people or (),
                         )
                         touched |= _record(state, outcome, pipeline, revision, options, summary)
                     observe(step)
             # Only now: the audio that has left one file may have turned up in a later one.
             summary.corrections_aside = corrections.count_aside(state.db, touched)
-    state.update_index()  # for speakers who were enrolled meanwhile
+    state.update_index()  # for speakers who were enrolled meanwhile, and lists that have changed
     return summary
 
 
@@ -136,13 +150,19 @@ def _plan(
     moved = not rows
     if moved:
         rows = list(known.moves.earlier_rows(file))
+    people, count = options.entry(file)
     if not rows:
-        return Task(file, options.channel_mode or "auto", named)
+        return Task(file, options.channel_mode or "auto", named, count=count or ANY_COUNT)
     row = rows[0]
+    if people is not None and not catalogue.lists(state.db, row.id, people):
+        with state.transaction() as db:
+            for each in rows:
+                catalogue.set_people(db, each.id, people)
+    earlier_count = catalogue.count_of(state.db, row.id)
     aired = options.air_time(file)
     # A single file given again keeps its place in the exports.
     file = replace(file, relative=row.relative) if named and not moved else file
-    task = Task(file, options.channel_mode or row.channel_mode, named)
+    task = Task(file, options.channel_mode or row.channel_mode, named, count=count or earlier_count)
     if not moved and not is_unchanged(file, row):
         return task
     is_renamed = moved or as_text(file.relative) != row.relative
@@ -159,6 +179,8 @@ def _plan(
     if row.recogniser != known.recogniser_id or _parts_otherwise(rows, task.channel_mode):
         return task
     if any(each.erased_at is not None and each.erased_at <= known.last_enrollment for each in rows):
+        return replace(task, keeps_erasure=True)
+    if task.count != earlier_count:
         return replace(task, keeps_erasure=True)
     if moved:
         summary.moved += 1

@@ -10,8 +10,9 @@ from streamspk.archive.indexing.carry_over import carry_over
 from streamspk.archive.indexing.erased import erase_again, erased_speech
 from streamspk.diarization.pipeline import Pipeline
 from streamspk.scoring.voiceprint import Voiceprint
+from streamspk.speaker_count import ANY_COUNT, SpeakerCount
 from streamspk.state.matching import put_voices
-from streamspk.store.index import contents, corrections, recordings, voices
+from streamspk.store.index import catalogue, contents, corrections, recordings, voices
 from streamspk.store.index.contents import Content
 from streamspk.store.index.rows import File, StoredTurn
 from streamspk.store.index.turns import add_turns
@@ -44,6 +45,8 @@ class Outcome:
     digest: bytes | None = None
     channel_mode: str = "auto"
     keeps_erasure: bool = False
+    count: SpeakerCount = ANY_COUNT
+    people: Sequence[str] = ()  # for a file that is new to the index
 
 
 def store(db: sqlite3.Connection, outcome: Outcome, pipeline: Pipeline, revision: int) -> set[int]:
@@ -65,6 +68,11 @@ def store(db: sqlite3.Connection, outcome: Outcome, pipeline: Pipeline, revision
     for number in channels:
         if number not in ids:
             ids[number] = recordings.add_channel(db, file.path, number)
+            if before:
+                catalogue.copy_people(db, before[0].id, ids[number])
+            else:
+                catalogue.set_people(db, ids[number], outcome.people)
+    catalogue.set_count(db, file.path, outcome.count)
     recordings.place(db, os.fsencode(file.path), file, outcome.aired)
     recordings.set_status(
         db,

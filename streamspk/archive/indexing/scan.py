@@ -100,7 +100,7 @@ def digest_of(file: File) -> bytes:
 def is_unchanged(file: File, row: Recording) -> bool:
     """Whether a file is as it was indexed. A new date is no change, if the digest covers it all."""
     return file.is_as(row) or (
-        row.size == file.size <= _WHOLE_DIGEST_BYTES and _readable_digest(file) == row.digest
+        row.size == file.size <= _WHOLE_DIGEST_BYTES and readable_digest(file) == row.digest
     )
 
 
@@ -123,7 +123,7 @@ class Moves:
                 if row.path and is_missing(row):
                     by_digest.setdefault(row.digest, []).append(row.path)
         missing = self._missing[file.size]
-        paths = missing.get(_readable_digest(file), []) if missing else []
+        paths = missing.get(readable_digest(file), []) if missing else []
         for path in paths:
             times = {self._air_time(file.path), self._air_time(os.fsdecode(path))}
             if len(times - {None}) < 2:
@@ -132,7 +132,7 @@ class Moves:
         return []
 
 
-def _readable_digest(file: File) -> bytes:
+def readable_digest(file: File) -> bytes:
     try:
         return digest_of(file)
     except OSError:

@@ -18,6 +18,7 @@ from streamspk.audio.media import Media
 from streamspk.diarization.offline import diarize
 from streamspk.diarization.pipeline import Pipeline
 from streamspk.errors import StreamspkError
+from streamspk.speaker_count import ANY_COUNT, SpeakerCount
 from streamspk.store.index.rows import File, StoredTurn
 from streamspk.units import RATE
 
@@ -31,7 +32,8 @@ class Task:
     file: File
     channel_mode: str  # "auto", "mix" or "apart"
     named: bool  # given by itself, not found in a folder
-    keeps_erasure: bool = False  # it is read only to see whether an erased voice has been enrolled
+    keeps_erasure: bool = False  # its erased voices stay so, unless they are enrolled by now
+    count: SpeakerCount = ANY_COUNT
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,13 +69,14 @@ def index_file(
 class _Passes:
     """Reads a file once for each recording that it holds, and reports progress as it goes."""
 
-    def __init__(self, pipeline: Pipeline, file: File, report: Callable[[Advance], object]) -> None:
+    def __init__(self, pipeline: Pipeline, task: Task, report: Callable[[Advance], object]) -> None:
         self.media: Media  # of the latest pass
         self.mixer: Mixer
         self.total = 1  # how many passes there will be, as far as is known
         self._done = 0
         self._pipeline = pipeline
-        self._file = file
+        self._file = task.file
+        self._count = task.count
         self._report = report
         self._audio_s = 0.0
         self._reported = time.monotonic()
@@ -132,7 +135,10 @@ class _Passes:
                 outline.push(chunk)
                 yield chunk
 
-        found = diarize(self._pipeline, outlined())
+        # One channel of several, or a further programme, may have only some of the file's people.
+        is_part = channel and self.media.channels > 1
+        count = self._count._replace(min=1) if is_part else self._count
+        found = diarize(self._pipeline, outlined(), count)
         turns = [
             StoredTurn(turn.start, turn.end, turn.voice, turn.membership) for turn in found.turns
         ]
@@ -177,7 +183,7 @@ def _each_channel(passes: _Passes) -> list[IndexedChannel]:
 
 def _diarize_file(pipeline: Pipeline, task: Task, report: Callable[[Advance], object]) -> Outcome:
     """Diarizes each of a file's programmes, each of its channels, or the mix of them all."""
-    passes = _Passes(pipeline, task.file, report)
+    passes = _Passes(pipeline, task, report)
     match task.channel_mode:
         case "apart":
             heard = _each_channel(passes)
