@@ -23,6 +23,7 @@ import typer.main
 
 from streamspk import bundled
 from streamspk.cli.main import build
+from streamspk.labels.transcripts.transcript import read_transcript
 from streamspk.units import RATE
 
 ROOT = Path(__file__).parents[1]
@@ -79,6 +80,8 @@ def recordings(tmp_path_factory):
         (folder / f"{name}.rttm").write_text(
             bundled.REFERENCE.read_text().replace("conversation", Path(name).name)
         )
+    words = shutil.copy(ROOT / "tests/labels/whisper-tiny/segments.json", folder / "show.json")
+    (folder / "show.srt").write_text(read_transcript(words).with_speakers([], "srt").text)
     for name, path in {"Ada": bundled.ADA, "Ben": bundled.BEN, "Cora": bundled.GUEST}.items():
         for number, part in enumerate(soundfile.read(path)[0][: 30 * RATE].reshape(3, -1), 1):
             write(f"speakers/{name}/{number}.flac", part)

@@ -97,9 +97,9 @@ class _Splitter:
                     yield split
 
     def _fit(self, labels: Ints) -> float:
-        """The energy that the clusters' means account for, less each piece's with itself."""
+        """The energy that the clusters' means account for, which k-means maximises."""
         clusters, _ = pooled(self._items, labels)
-        return float((np.diag(clusters.gram) - clusters.squares) @ (1 / clusters.seconds))
+        return float(clusters.gram.diagonal() @ (1 / clusters.seconds))
 
 
 def cluster_at_least(

@@ -29,6 +29,7 @@ class _Column(Enum):
 
 _DELIMITERS = ",;\t"
 _MAX_HEADER_LINE = 30
+_END = "\x04"  # put after the last line, where a quote that is left open takes it in
 _BETWEEN_NAMES = re.compile(r"[;|\r\n]")
 _MAYBE_BETWEEN_NAMES = re.compile(r",| (?:and|&|/|\+) ")
 _NOT_KNOWN = {"", "?", "-", "\u2013", "n/a", "#n/a", "unknown"}
@@ -63,9 +64,14 @@ def read_catalogue(path: Path, enrolled: Collection[str] = ()) -> list[Row]:
 
 def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not empty, with the number of its first line."""
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    source = io.StringIO(f"{text}\n{_END}")
+    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True)
     number = 1
     for cells in reader:
+        if cells == [_END]:
+            return
+        if cells and cells[-1].endswith(_END):
+            raise StreamspkError(f"line {number} opens a quote that never closes")
         if "".join(cells).strip():
             yield number, [cell.strip() for cell in cells]
         number = reader.line_num + 1
