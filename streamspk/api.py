@@ -6,9 +6,7 @@ import functools
 import json
 import logging
 import os
-import secrets
 from collections.abc import Collection, Iterable, Iterator
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -17,12 +15,9 @@ import numpy as np
 from streamspk.archive.hits import Hit, hit
 from streamspk.archive.one_file import Heard, hear_file, hear_samples
 from streamspk.archive.one_file import SpeakerTurn as SpeakerTurn
-from streamspk.arrays import Samples
 from streamspk.config import load_config, state_directory
-from streamspk.diarization.decisions import Decision
-from streamspk.diarization.reports import Stamp, event_of
 from streamspk.errors import StreamspkError
-from streamspk.events import Event, check_stream_name
+from streamspk.events import Event
 from streamspk.service import subscriber
 from streamspk.service.client.pcm import Pcm, checked_samples
 from streamspk.service.protocol import wire
@@ -31,93 +26,14 @@ from streamspk.speaker_count import GivenCount, parse_count
 from streamspk.state.directory import State
 from streamspk.store.folder import holds_state, require_state
 from streamspk.store.speakers import list_speakers
+from streamspk.stream import STEP_S, chunks_of
+from streamspk.stream import Stream as Stream
 from streamspk.units import RATE, to_samples
 
 if TYPE_CHECKING:
-    from streamspk.diarization.pipeline import Pipeline
     from streamspk.speakers.enroll import EnrollmentReport
 
 PathLike: TypeAlias = str | os.PathLike[str]
-
-STEP_S = 0.32
-_CHUNK_S = 8
-
-
-def _checked_rate(rate: int) -> int:
-    if not 4_000 <= rate <= 768_000:
-        raise StreamspkError(f"{rate} is no sample rate in Hz")
-    return rate
-
-
-def _chunks(samples: Pcm, rate: int) -> Iterator[Samples]:
-    """At 16 kHz, a few seconds at a time, so that a long array is never copied whole."""
-    from streamspk.audio.resampling import Resampler
-
-    array: Any = np.asarray(samples)
-    if array.ndim != 1:
-        checked_samples(array)  # raises
-    resampler = Resampler()
-    step = round(_CHUNK_S * _checked_rate(rate))
-    for first in range(0, len(array), step):
-        yield resampler.push(checked_samples(array[first : first + step]), rate)
-    yield resampler.finish()
-
-
-class Stream:
-    """The engine in this process.
-
-    It stores nothing, and knows the speakers who were enrolled when it was made.
-    """
-
-    def __init__(self, pipeline: Pipeline, name: str, rate: int, step_s: float) -> None:
-        from streamspk.audio.resampling import Resampler
-        from streamspk.diarization.online import Engine
-
-        self._name = check_stream_name(name)
-        self._run = secrets.token_hex(8)
-        self._seq = 0
-        self._engine = Engine(pipeline)
-        self._resampler = Resampler()
-        self._rate = _checked_rate(rate)
-        self._step = round(step_s * rate)
-        self._waiting = list[Samples]()
-        self._waiting_samples = 0
-        self._is_finished = False
-
-    def push(self, samples: Pcm) -> list[Event]:
-        """Takes any number of samples. Gives the `speaker_change`, `identity` and `turn` events."""
-        if self._is_finished:
-            raise StreamspkError("the stream is finished")
-        self._waiting.append(checked_samples(samples))
-        self._waiting_samples += len(self._waiting[-1])
-        return self._events(self._run_engine()) if self._waiting_samples >= self._step else []
-
-    def finish(self) -> list[Event]:
-        """Ends the stream, and gives its last events."""
-        if self._is_finished:
-            return []
-        self._is_finished = True
-        decisions = self._run_engine()
-        decisions += self._engine.push(self._resampler.finish())
-        decisions += self._engine.finish()
-        return self._events(decisions)
-
-    def _run_engine(self) -> list[Decision]:
-        """Gives the engine the audio that has gathered."""
-        if not self._waiting:
-            return []
-        samples = np.concatenate(self._waiting)
-        self._waiting = []
-        self._waiting_samples = 0
-        return self._engine.push(self._resampler.push(samples, self._rate))
-
-    def _events(self, decisions: Iterable[Decision]) -> list[Event]:
-        events = []
-        for decision in decisions:
-            self._seq += 1
-            stamp = Stamp(self._seq, self._name, self._run, datetime.now(UTC))
-            events.append(event_of(decision, stamp))
-        return events
 
 
 class Streamspk:
@@ -232,7 +148,7 @@ class Streamspk:
             return hear_file(state, self._config, os.fspath(audio), count, channel)
         if channel is not None:
             raise StreamspkError("`channel` is for a file: samples are one channel already")
-        return hear_samples(state, self._config, filter(len, _chunks(audio, rate)), count)
+        return hear_samples(state, self._config, filter(len, chunks_of(audio, rate)), count)
 
     def index(
         self,

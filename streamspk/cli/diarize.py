@@ -9,6 +9,7 @@ from contextlib import ExitStack, redirect_stdout
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
+from urllib.parse import urlsplit
 
 import msgspec
 import typer
@@ -109,16 +110,18 @@ def diarize(
         tell(ADVICE)
     turns = heard.labelled_turns()
     if not turns:
-        tell(f"{file} has no speech.")
+        tell("No speech was found.")
     if words:
         text, passages = words.with_speakers(turns, chosen, enrolled)
         destination.write(text)
+        if turns and not passages:
+            tell(f"{transcript} has no text.")
         if unheard := sum(passage.label is None for passage in passages):
             tell(f"No speech was found at {unheard:,} of {counted(len(passages), 'passage')}.")
         return
     is_terminal = destination.path is None and sys.stdout.isatty()
     chosen = chosen or ("table" if is_terminal else "rttm")
-    destination.write(_turns_as(chosen, heard, Path(file), channel))
+    destination.write(_turns_as(chosen, heard, file, channel))
 
 
 def _chosen_format(given: Format | None, out: Path | None, has_transcript: bool) -> str | None:
@@ -136,7 +139,7 @@ def _chosen_format(given: Format | None, out: Path | None, has_transcript: bool)
     return suffix if suffix in formats else None
 
 
-def _turns_as(format_: str, heard: Heard, file: Path, channel: int | None) -> str:
+def _turns_as(format_: str, heard: Heard, file: str, channel: int | None) -> str:
     from streamspk.archive.one_file import SpeakerTurn
     from streamspk.labels.document import Document
     from streamspk.labels.formats import LABEL_FORMATS, csv_table, srt
@@ -152,8 +155,10 @@ def _turns_as(format_: str, heard: Heard, file: Path, channel: int | None) -> st
             return json_line(records)
         case "jsonl":
             return "".join(map(json_line, records))
-    stem = "stdin" if file == Path("-") else as_text(file.stem)
-    media = file.absolute() if file.is_file() else None
+    # Of a URL, only the path is a name: the rest can hold a password.
+    path = Path(urlsplit(file).path if "://" in file else file)
+    stem = as_text(path.stem) if path.stem not in ("", "-") else "audio"
+    media = path.absolute() if "://" not in file and path.is_file() else None
     document = Document(stem, heard.labelled_turns(), heard.samples, channel or 0, media)
     return srt(document) if format_ == "srt" else LABEL_FORMATS[format_].write(document)
 

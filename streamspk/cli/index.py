@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import signal
-from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,6 +13,7 @@ import typer
 
 from streamspk.cli.diarize import SpeakersOption, chosen_count
 from streamspk.cli.options import ConfigOption, StateOption, open_state, tell
+from streamspk.cli.out_folder import Format, Output, refuse_file_as_folder
 from streamspk.cli.results import (
     LeastConfidenceOption,
     PathOption,
@@ -37,7 +36,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Format = StrEnum("Format", "rttm vtt eaf textgrid audacity csv jsonl html")
 Channels = StrEnum("Channels", "auto mix apart")
 FormatOption = Annotated[
     Format | None, typer.Option("--format", case_sensitive=False, help="Default: rttm.")
@@ -46,52 +44,6 @@ ForceOption = Annotated[
     bool,
     typer.Option("--force", help="Also replace files that are edited, or are not our exports."),
 ]
-
-
-@dataclass(frozen=True)
-class Output:
-    """Where and in which format a command exports recordings."""
-
-    folder: Path
-    format: Format
-    least_confidence: float
-    force: bool
-    copy_audio: bool = False
-
-    def prepare(self) -> None:
-        """Makes the folder, so that a wrong one fails before the work and not after it."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        if not os.access(self.folder, os.W_OK | os.X_OK):
-            raise StreamspkError(f"cannot write to {self.folder}")
-
-    def write(
-        self, state: State, rows: Sequence[Recording], only: Collection[int] | None = None
-    ) -> bool:
-        """Exports what it can, and names what it could not. Says whether that was all."""
-        from streamspk.archive.export.destination import Destination
-
-        without_audio = []
-        with Destination(state, self.folder, self.force) as out:
-            if self.format == Format.html:
-                from streamspk.archive.export.site import Site
-
-                site = Site(state, out, self.least_confidence, self.copy_audio)
-                site.write(rows)
-                without_audio = site.without_audio
-                if (home := self.folder / "index.html") not in out.kept:
-                    tell(f"Open {home} in a browser.")
-            else:
-                from streamspk.archive.export.files import export
-
-                written = export(state, rows, out, self.format, self.least_confidence, only)
-                tell(f"Wrote {counted(written, 'file')} to {self.folder}.")
-        for row in without_audio:
-            tell(f"streamspk: no audio for {row.title}: it has moved, changed or cannot be read")
-        for path in out.kept:
-            tell(f"streamspk: kept {path}: this state did not write it, or it has been edited")
-        if out.kept:
-            tell("Export to another folder, or let --force replace what was kept.")
-        return not (out.kept or without_audio)
 
 
 @app.command()
@@ -167,7 +119,7 @@ def index(
         raise typer.BadParameter("--jobs is for this machine, not --scheduler")
     if watch and forget:
         raise typer.BadParameter("--forget-missing cannot go with --watch")
-    _refuse_file_as_folder(out, paths)
+    refuse_file_as_folder(out, paths)
     count = chosen_count(speakers)
     with usage():
         pattern = NamePattern(aired) if aired else None
@@ -214,17 +166,6 @@ def index(
         is_exported = not output or output.write(opened, rows_for(opened, found.files))
     if summary.failed or not is_exported:
         raise typer.Exit(1)
-
-
-def _refuse_file_as_folder(out: Path | None, paths: Sequence[Path] = ()) -> None:
-    """Raises if --out is meant as stdout, or as the label file of a single recording."""
-    if out is None or out.is_dir():
-        return
-    is_label_file = out.suffix.lower()[1:] in {*Format, "srt", "json", "txt"}
-    if out == Path("-") or (is_label_file and len(paths) == 1 and paths[0].is_file()):
-        raise typer.BadParameter(
-            f"--out is a folder here: `streamspk diarize FILE --out {out}` gives one file's turns"
-        )
 
 
 def _index(state: State, found: Found, options: Options) -> Summary:
@@ -287,7 +228,7 @@ def export(
     """Write the index as label files, tables or a review site."""
     if copy_audio and format_ != Format.html:
         raise typer.BadParameter("--copy-audio needs --format html")
-    _refuse_file_as_folder(out)
+    refuse_file_as_folder(out)
     opened, settings = open_state(state, config)
     with opened:
         wanted = chosen_filter(settings, least_confidence, path)

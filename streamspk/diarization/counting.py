@@ -33,6 +33,7 @@ _COUNT_ODDS = 3.0  # by design: the log odds that the user's count is right
 _DIRECTIONS = 3  # by design, for time: a split is tried along so many principal directions
 _ROUNDS = 4  # by design, for time: of moving pieces after a split
 _STEADY_S = 60.0  # tuned: more speech than about this makes a voice's mean no surer
+_SETTINGS = as_record(tuning.CLUSTERS)
 
 
 class Grouping(NamedTuple):
@@ -42,14 +43,17 @@ class Grouping(NamedTuple):
     sureness: Reals  # (voices,) the probability that it is that one
 
 
+def _margin(clusters: Items, a: int, b: int, calibration: ScoreCalibration) -> float:
+    """By how much two clusters pass as one person."""
+    return merge_margin(clusters, a, b, 0.0, calibration.record, _SETTINGS, False)
+
+
 def _margins(items: Items, labels: Ints, calibration: ScoreCalibration) -> Reals:
-    """By how much each two clusters pass as one person. The diagonal is minus infinity."""
+    """The same for each two clusters. The diagonal is minus infinity."""
     clusters, _ = pooled(items, labels)
-    settings = as_record(tuning.CLUSTERS)
     margins = np.full(clusters.gram.shape, -np.inf)
     for a, b in combinations(range(len(margins)), 2):
-        margin = merge_margin(clusters, a, b, 0.0, calibration.record, settings, False)
-        margins[a, b] = margins[b, a] = margin
+        margins[a, b] = margins[b, a] = _margin(clusters, a, b, calibration)
     return margins
 
 
@@ -160,11 +164,14 @@ def group_voices(voices: Items, count: SpeakerCount, calibration: ScoreCalibrati
         is_over = count.nearest(left) < left
         if not is_over and count.min == 1:
             break  # none has been split
-        margins = _margins(voices, labels, calibration)
-        if not is_over and margins.max() <= 0:
+        if is_over:
+            pair = divmod(int(_ward_costs(clusters).argmin()), left)
+        else:
+            pair = divmod(int(_margins(voices, labels, calibration).argmax()), left)
+        margin = _margin(clusters, *pair, calibration)
+        if not is_over and margin <= 0:
             break
-        pair = divmod(int(_ward_costs(clusters).argmin() if is_over else margins.argmax()), left)
         smaller, larger = sorted(pair, key=clusters.seconds.__getitem__)
-        sureness[labels == smaller] *= _same_person(margins[pair], _COUNT_ODDS)
+        sureness[labels == smaller] *= _same_person(np.array(margin), _COUNT_ODDS)
         into[labels == smaller] = places[larger]
     return Grouping(into, sureness)

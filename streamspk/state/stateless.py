@@ -40,9 +40,8 @@ def default_pipeline() -> Pipeline:
 def _verifier() -> Verifier:
     failure = platformdirs.user_cache_path("streamspk") / "verifiers" / f"{NAME}.unreachable"
     with suppress(OSError):
-        # The folder changes when another command has fetched it.
-        failed = failure.stat().st_mtime
-        if failed >= failure.parent.stat().st_mtime and 0 <= time.time() - failed < _RETRY_S:
+        is_fetched = any(failure.parent.glob("*.onnx"))  # by another command, since
+        if not is_fetched and 0 <= time.time() - failure.stat().st_mtime < _RETRY_S:
             raise StreamspkError("its download failed a few minutes ago")
     try:
         verifier = load_verifier(NAME, PATIENCE_S).verifier

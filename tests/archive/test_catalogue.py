@@ -162,6 +162,12 @@ def test_a_removed_person_leaves_no_trace_whether_listed_or_not(cli, indexed, na
     assert catalogue._digest("Adalberta") not in stored
 
 
+def test_someone_who_was_never_enrolled_can_be_taken_off_the_lists(indexed, listing):
+    listing("Ada; Cora Lee")
+    catalogue.forget_name(indexed.db, "cora_lee")
+    assert indexed.db.execute("SELECT name_digest FROM listed").fetchall() == [(None,)]
+
+
 def test_a_voice_without_a_voiceprint_loses_an_unlisted_name_too(indexed, names, listing):
     indexed.db.execute("DELETE FROM voiceprints")
     listing("Ben")

@@ -6,6 +6,7 @@ import json
 import os
 import pty
 import shutil
+import subprocess
 from itertools import groupby
 from pathlib import Path
 
@@ -20,6 +21,8 @@ from streamspk import bundled
 from streamspk.labels.rttm import read_rttm
 from streamspk.units import RATE
 from tests.archive.made import add_recording
+from tests.hub import Hub
+from tests.state.hub_user import ADDRESS, User, stand_in
 
 WORDS = Path(__file__).parents[1] / "labels/whisper-tiny/words.json"
 SPEAKERS = ["Ada", "Ben", "Ada", None, "Ben", None, "Ada", "Ben"]
@@ -60,6 +63,32 @@ def test_without_a_state_it_prints_rttm_and_makes_none(cli, opening, tmp_path):
     found = read_rttm(tmp_path / "found.rttm")
     assert {segment.recording for segment in found} == {"my_show"}
     assert in_order(segment.speaker for segment in found) == ["unknown-1", "unknown-2"]
+
+
+THREE_TRIES = """
+import os, pathlib
+from streamspk.state.stateless import default_pipeline
+for _ in range(2):
+    print(default_pipeline().recogniser.verifier)
+(failure,) = pathlib.Path(os.environ["XDG_CACHE_HOME"]).rglob("*.unreachable")
+os.utime(failure, (0, 0))
+print(flush=True)
+input()
+print(default_pipeline().recogniser.verifier.known)
+"""
+
+
+def test_without_a_state_it_fetches_campplus_and_does_not_insist(tmp_path):
+    with Hub({ADDRESS: stand_in()}) as hub:
+        hub.manner = "refusing"
+        user = User(tmp_path, hub)
+        with user.start(code=THREE_TRIES, stdin=subprocess.PIPE) as running:
+            assert [running.stdout.readline() for _ in range(3)] == ["None\n", "None\n", "\n"]
+            assert len(hub.requests) == 1
+            hub.manner = "prompt"
+            out, err = running.communicate("\n")
+    assert (out, err.count("built-in model alone")) == ("campplus\n", 2)
+    assert not user.state.exists()
 
 
 def test_it_names_the_enrolled_and_stores_nothing(enrolled):
@@ -136,7 +165,7 @@ def test_a_changed_file_or_another_count_is_heard_afresh(cli, stored, state, cap
 
 def test_a_terminal_gets_a_table_and_an_indexed_file_needs_no_engine(process, stored):
     ours, theirs = pty.openpty()
-    streams = {"capture_output": False, "stdout": theirs, "stderr": -1}
+    streams = {"capture_output": False, "stdout": theirs, "stderr": subprocess.PIPE}
     environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
     result = process(*stored((1, 62.5, "Ada")), env=environment, **streams)
     lines = [line.split() for line in os.read(ours, 1000).decode().splitlines()]

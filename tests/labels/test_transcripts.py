@@ -103,7 +103,10 @@ on two lines
 {zoe}Overlapping
 
 00:05.000 --> 00:06.000
-<v.loud Roger>An editor knows who this is</v>"""
+<v.loud Roger>An editor knows who this is</v>
+
+00:06.000 --> 00:07.000
+<v Roger>Roger: And this"""
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])

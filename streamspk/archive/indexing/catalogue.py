@@ -78,6 +78,8 @@ class Catalogue:
         self._path = path
         self._enrolled = {name_key(name): name for name in enrolled}
         self._rows = read_catalogue(path, enrolled)
+        if not self._rows:
+            warn(f"{path}: there are no rows below its header")
 
     def entries(self, files: Iterable[File], expect_all: bool = True) -> dict[str, Entry]:
         """Each file's entry, by its path. Several rows for one file add up.

@@ -63,11 +63,12 @@ def amplitudes(levels: bytes) -> NDArray[np.float64]:
 
 def correlation(a: NDArray[np.float64], b: NDArray[np.float64]) -> float:
     """Pearson's, or 0 if either is constant."""
-    if a.min() == a.max() or b.min() == b.max():
-        return 0.0
-    a = a - a.mean()
-    b = b - b.mean()
-    return float(a @ b / np.sqrt((a @ a) * (b @ b)))
+    a = a - a[0]  # a constant becomes exactly zero
+    b = b - b[0]
+    a -= a.sum() / len(a)
+    b -= b.sum() / len(b)
+    energies = (a @ a) * (b @ b)
+    return float(a @ b / np.sqrt(energies)) if energies else 0.0
 
 
 def around(levels: bytes, start: int, end: int) -> bytes:

@@ -1,5 +1,7 @@
 """Tells whether two recordings are the same audio, in another coding or at another level."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,11 +20,16 @@ _QUIET = 0.2  # of the mean amplitude: differences far below it are a codec's no
 _SHAPE_SCALE = 10_000
 
 
+@lru_cache(4)
+def _cosines(length: int) -> NDArray[np.float64]:
+    times = (np.arange(length) + 0.5) / length
+    return np.asarray(np.cos(np.pi * np.outer(np.arange(1, SHAPE_SIZE + 1), times)))
+
+
 def shape(content: Content) -> list[int]:
     """The first cosine coefficients of the loudness, over its mean. A copy's are close to them."""
     loudness = amplitudes(content.detail or content.levels or bytes(1))
-    times = (np.arange(len(loudness)) + 0.5) / len(loudness)
-    cosines = np.cos(np.pi * np.outer(np.arange(1, SHAPE_SIZE + 1), times))
+    cosines = _cosines(len(loudness))
     return [round(_SHAPE_SCALE * value) for value in (cosines @ loudness / loudness.sum()).tolist()]
 
 

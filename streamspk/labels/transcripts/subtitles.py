@@ -103,8 +103,13 @@ class Subtitles:
 
     def _unnamed(self, text: str, prefixes: set[str]) -> str:
         """A cue's text without the labels that a program has put there."""
+
+        def unless_ours(voice: re.Match[str]) -> str:
+            name = html.unescape(voice["name"])
+            return "" if srt_prefix(name) in prefixes or _PLACEHOLDER.fullmatch(name) else voice[0]
+
         if self._is_vtt:
-            text = _OUR_VOICE.sub("", text)
+            text = _OUR_VOICE.sub(unless_ours, text)
             if (voice := _VOICE.match(text)) and _PLACEHOLDER.fullmatch(voice["name"]):
                 text = text[voice.end() :].replace("</v>", "", 1)
         for prefix in _PREFIX.finditer(text[:500]):

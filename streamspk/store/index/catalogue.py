@@ -112,6 +112,11 @@ def link_speakers(db: sqlite3.Connection) -> None:
             _mark_unmatched(db, found)
 
 
+def forget_name(db: sqlite3.Connection, name: str) -> None:
+    """Takes someone who is not enrolled off every list. A speaker leaves them with their row."""
+    db.execute("DELETE FROM listed WHERE name_digest = ?", (_digest(name),))
+
+
 def _mark_unmatched(db: sqlite3.Connection, recording_ids: list[int]) -> None:
     query = f"UPDATE voices SET revision = ? WHERE revision NOTNULL AND recording_id {_AMONG}"
     db.execute(query, (UNMATCHED, json.dumps(recording_ids)))
