@@ -29,7 +29,9 @@ from streamspk.diarization.clustering import (
 from streamspk.scoring.calibration import ScoreCalibration
 from streamspk.speaker_count import SpeakerCount
 
-_COUNT_ODDS = 3.0  # by design: the log odds that the user's count is right
+# The log odds that two clusters which are just at their threshold are one person.
+_MERGED_ODDS = 1.0  # if the count joins them. By design: too low to hand on a name
+_SPLIT_ODDS = -1.0  # if the count parts them. By design: the opposite
 _DIRECTIONS = 3  # by design, for time: a split is tried along so many principal directions
 _ROUNDS = 4  # by design, for time: of moving pieces after a split
 _STEADY_S = 60.0  # tuned: more speech than about this makes a voice's mean no surer
@@ -57,9 +59,9 @@ def _margins(items: Items, labels: Ints, calibration: ScoreCalibration) -> Reals
     return margins
 
 
-def _same_person(margins: Reals, count_odds: float) -> Reals:
-    """The probability that two clusters are one person. `count_odds` is what the count says."""
-    odds = tuning.CLUSTERS.merge_odds + tuning.CLUSTERS.odds_per_margin * margins + count_odds
+def _same_person(margins: Reals, odds_at_threshold: float) -> Reals:
+    """The probability that two clusters are one person."""
+    odds = odds_at_threshold + tuning.CLUSTERS.odds_per_margin * margins
     return np.asarray(np.exp(-np.logaddexp(0, -odds)))
 
 
@@ -126,7 +128,7 @@ def cluster_at_least(
         split = splitter.split(labels)
         is_due = labels.max() + 1 < min_voices
         parts_voices = len(set(split[:first])) > len(set(labels[:first]))
-        is_apart = _same_person(_margins(items, split, calibration)[-1], -_COUNT_ODDS).max() < 0.5
+        is_apart = _same_person(_margins(items, split, calibration)[-1], _SPLIT_ODDS).max() < 0.5
         is_large = items.seconds[split == split.max()].sum() >= stray_s
         if split.max() == labels.max() or not (is_due or (is_large and (parts_voices or is_apart))):
             break
@@ -136,7 +138,7 @@ def cluster_at_least(
     trust = tuning.CLUSTERS.trust
     posteriors = splitter.posteriors(labels, trust)
     own = labels[first:]
-    twins = _same_person(_margins(items, labels, calibration), -_COUNT_ODDS)
+    twins = _same_person(_margins(items, labels, calibration), _SPLIT_ODDS)
     posteriors[np.arange(len(own)), own] += (posteriors * twins[own]).sum(1)
     # A piece that the free clustering merged in doubt stays in doubt, unless it has been split off.
     sureness = free.posteriors.sum(1) / (splitter.posteriors(free.labels, trust).sum(1) + 1e-30)
@@ -172,6 +174,6 @@ def group_voices(voices: Items, count: SpeakerCount, calibration: ScoreCalibrati
         if not is_over and margin <= 0:
             break
         smaller, larger = sorted(pair, key=clusters.seconds.__getitem__)
-        sureness[labels == smaller] *= _same_person(np.array(margin), _COUNT_ODDS)
+        sureness[labels == smaller] *= _same_person(np.array(margin), _MERGED_ODDS)
         into[labels == smaller] = places[larger]
     return Grouping(into, sureness)

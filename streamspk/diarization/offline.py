@@ -21,6 +21,7 @@ from streamspk.diarization.resegmentation import resegment
 from streamspk.diarization.voices import Voices
 from streamspk.features.filterbank import CELL_SAMPLES
 from streamspk.model.extractor import Cells, cells_of
+from streamspk.scoring.decision import LEAST_CONFIDENCE
 from streamspk.scoring.voiceprint import Voiceprint
 from streamspk.spans import without_self_overlap
 from streamspk.speaker_count import ANY_COUNT, SpeakerCount
@@ -83,7 +84,8 @@ class _Chapters:
         for number, place, chance in zip(numbers, into.tolist(), sureness.tolist(), strict=True):
             if (kept := numbers[place]) != number:
                 merges[number] = kept, chance
-                self.voiceprints[kept] += self.voiceprints[number] * chance**2
+                if chance >= LEAST_CONFIDENCE:  # two people's voiceprint could pass for either's
+                    self.voiceprints[kept] += self.voiceprints[number]
         renumbered: dict[int, int] = {}
         turns = []
         for turn in self.turns:

@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from streamspk.arrays import Floats
 from streamspk.scoring.decision import CANDIDATES, Match, VoiceMatch
-from streamspk.scoring.evidence import DecisionCalibration, EvidenceMeasurer, Input
+from streamspk.scoring.evidence import DecisionCalibration, EvidenceMeasurer, Hypothesis, Input
 from streamspk.scoring.voiceprint import Profile, Voiceprint
 from streamspk.tuning import CONTEXT_REACH, MIN_ROSTER, STRANGER_ODDS
 
 _BATCH = 128  # voices that are matched together
-_MAX_LISTED_ODDS = 0.5
+_LISTED_ODDS = 4.0  # tuned: of all the listed people together
+_MAX_LISTED_ODDS = 2 / 3  # tuned: a name still takes a likelihood ratio of 6
 
 
 @dataclass(frozen=True)
@@ -55,11 +56,11 @@ def prior_odds(enrolled: int) -> float:
 
 
 def listed_odds(people: int) -> float:
-    """The same for one of a recording's listed people, who share what a roster would have.
+    """The same for one of a recording's listed people, heard on other equipment than their own.
 
     A catalogue can be wrong, so the odds stop where the voice still has to earn the name.
     """
-    return max(min(1 / (STRANGER_ODDS * people), _MAX_LISTED_ODDS), prior_odds(people))
+    return max(min(_LISTED_ODDS / people, _MAX_LISTED_ODDS), prior_odds(people))
 
 
 def posteriors_of(llrs: Floats, odds: NDArray[np.float64] | None = None) -> tuple[Floats, Floats]:
@@ -133,19 +134,28 @@ class Roster:
         posteriors[:, : ranked.shape[1]] = chances[rows[:, None], ranked]
         for row, listing in enumerate(listings):
             if listing:
-                ids[row], posteriors[row], stranger[row] = self._match_listed(llrs[row], listing)
+                ids[row], posteriors[row], stranger[row] = self._match_listed(inputs[row], listing)
         best = inputs[rows, ranked[:, 0]]
         windowed_llrs = best[:, Input.WINDOWED_LLR] / best[:, Input.RELIABILITY]
         return Matches(ids, posteriors, stranger, windowed_llrs)
 
-    def _match_listed(self, llrs: Floats, listing: Listing) -> tuple[list[int], list[float], float]:
+    def _match_listed(
+        self, inputs: Floats, listing: Listing
+    ) -> tuple[list[int], list[float], float]:
         """One voice's candidates, their posteriors and a stranger's.
+
+        The list makes up only for unfamiliar equipment. On a person's own microphone, a middling
+        score is that of someone alike, or of two people in one voice.
 
         The unlisted remain rivals, so that none of them is given a listed person's name.
         """
         is_listed = np.array([speaker.id in listing.speaker_ids for speaker in self.speakers])
-        odds = np.where(is_listed, listed_odds(listing.people), prior_odds(listing.people))
-        (chances,), (stranger,) = posteriors_of(llrs[None], odds)
+        logits = (inputs @ self._decision.matrix).T
+        lead = logits[Hypothesis.SPEAKER_SAME_MICROPHONE] - logits[Hypothesis.SPEAKER_ELSEWHERE]
+        is_elsewhere = np.exp(-np.logaddexp(0, lead, dtype=np.float64))
+        usual = prior_odds(listing.people)
+        odds = usual + (listed_odds(listing.people) - usual) * is_elsewhere * is_listed
+        (chances,), (stranger,) = posteriors_of(self._decision.llrs(inputs[None]), odds)
         ranked = np.argsort(-chances, kind="stable")
         first = ranked[is_listed[ranked]][:1].tolist() or [-1]
         others = [place for place in ranked[:CANDIDATES].tolist() if place not in first]

@@ -11,7 +11,8 @@ from streamspk import bundled
 from streamspk.archive.indexing.catalogue import Catalogue, Entry
 from streamspk.errors import StreamspkError
 from streamspk.labels.catalogue import read_catalogue
-from streamspk.scoring.roster import Listing
+from streamspk.scoring.evidence import DecisionCalibration, Input
+from streamspk.scoring.roster import Enrolled, Listing, Roster
 from streamspk.speaker_count import ANY_COUNT
 from streamspk.store.index import catalogue
 from streamspk.store.index.rows import File
@@ -95,17 +96,27 @@ def test_rows_find_their_files_and_the_rest_is_reported(tmp_path):
     ]
 
 
-def test_a_listed_person_is_likelier_and_still_needs_evidence(pipeline, voices, monkeypatch):
-    """Ada and Ben are the speakers 1 and 2."""
-    llrs = np.array([[2.8, -9], [0, -9], [4, 9]], np.float32)
-    monkeypatch.setattr(type(pipeline.recogniser.decision), "llrs", lambda *_: llrs)
-    three = pipeline.recogniser.voiceprint(voices["guest"][: 3 * RATE])[None][[0, 0, 0]]
-    assert pipeline.roster.match(three).posteriors[0, 0] < 0.8
-    ids, posteriors, *_ = pipeline.roster.match(three, None, [Listing(1, {1})] * 3)
-    assert ids.tolist() == [[1, 2, -1]] * 3
-    assert (posteriors[:, 0] > 0.8).tolist() == [True, False, False]
-    ids, posteriors, *_ = pipeline.roster.match(three, None, [Listing(1, set())] * 3)
-    assert (ids[:, 0].tolist(), posteriors[:, 0].tolist()) == ([-1] * 3, [0] * 3)
+def test_a_list_makes_up_for_other_equipment_but_not_for_evidence():
+    never = -30
+    # For each voice and speaker, the log odds on that speaker's microphone and on another.
+    odds = [
+        [(never, 2.5), (never, never)],
+        [(2.5, never), (never, never)],
+        [(never, 1.0), (never, never)],
+        [(never, 4.0), (never, 9.0)],
+    ]
+    inputs = np.zeros((4, 2, len(Input)), np.float32)
+    inputs[..., [Input.EMBEDDING, Input.VERIFIER]] = odds
+    inputs[..., [Input.BIAS, Input.RELIABILITY]] = 1
+    weights = {"embedding": (1, 0, 0, 0), "verifier": (0, 1, 0, 0), "bias": (0, 0, 0, never)}
+    speakers = [Enrolled(1, "Ada", None), Enrolled(2, "Ben", None)]
+    roster = Roster(speakers, lambda *_: inputs, DecisionCalibration(weights))
+    assert roster.match(odds).posteriors[0, 0] < 0.8
+    ids, posteriors, *_ = roster.match(odds, None, [Listing(1, {1})] * 4)
+    assert ids.tolist() == [[1, 2, -1]] * 4
+    assert (posteriors[:, 0] > 0.8).tolist() == [True, False, False, False]
+    ids, posteriors, *_ = roster.match(odds, None, [Listing(1, set())] * 4)
+    assert (ids[:, 0].tolist(), posteriors[:, 0].tolist()) == ([-1] * 4, [0] * 4)
 
 
 @pytest.fixture

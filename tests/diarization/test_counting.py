@@ -74,6 +74,17 @@ def test_one_persons_parts_are_merged_first_and_a_stranger_only_in_doubt():
     assert sureness[3] < 0.8
 
 
+def test_the_count_alone_gives_an_alike_stranger_no_name():
+    """However nearly they pass as one person."""
+    merged = []
+    for cosine in np.linspace(0.5, 0.9, 40):
+        voices = items_of(people(cosine), [0, 1], [100, 60])
+        if group_voices(voices, SpeakerCount(1, 1), CALIBRATION).sureness[1] >= 0.8:
+            merged.append(cluster(voices, np.zeros(2), CALIBRATION).labels.max() == 0)
+    assert 0 < len(merged) < 40
+    assert all(merged)
+
+
 @settings(max_examples=25)
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=12), st.integers(1, 6))
 def test_any_count_is_met_if_there_are_enough_pieces(who, count):
