@@ -82,8 +82,7 @@ def diarize(
     It names whoever is enrolled, needs no state, and stores nothing. Of an indexed file, it gives
     the stored turns, with their corrections.
     """
-    # Loading the engine makes some 300,000 lasting objects, which the collector would go through
-    # again and again.
+    # Or the collector would go through the loading engine's lasting objects again and again.
     gc.set_threshold(100_000)
     from streamspk.archive.one_file import hear_file
     from streamspk.cli.out_file import OutFile

@@ -127,9 +127,11 @@ def main() -> None:
         print(f"{len(own)} {kind}, {catalogue} catalogue: {result}", flush=True)
     nobody = prepared(given.work / "nobody", None, given.verifier)
     for kind, paths in of_two.items():
+        if not paths:
+            continue
         metric = DiarizationErrorRate(collar=0.5)
         add_confusion(metric, nobody, paths, 2)
-        share = 100 * metric["confusion"] / max(metric["total"], 1e-9)
+        share = 100 * metric["confusion"] / metric["total"]
         print(f"{len(paths)} {kind}, --speakers 2: {share:.2f}% given to the wrong speaker")
 
 
