@@ -28,6 +28,7 @@ GROUPS = [
     "index",
     "search",
     "voices",
+    "correct",
     "forget",
     "recognise",
     "train",

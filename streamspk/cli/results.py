@@ -1,15 +1,18 @@
 """What the commands that read the index share: filters, and notes on the index's condition."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Annotated
 
+import msgspec
 import typer
 
 from streamspk.archive.search.queries import Filter
 from streamspk.cli.options import tell
 from streamspk.config import Config
 from streamspk.errors import StreamspkError
+from streamspk.jsonl import json_line
 from streamspk.state.directory import State
 from streamspk.store.index.rows import ANY_TIME, AirTimes
 from streamspk.times import parse_air_time
@@ -30,6 +33,25 @@ PathOption = Annotated[
         help="Only recordings whose path holds this text, or fits this pattern.",
     ),
 ]
+ChannelOption = Annotated[
+    int | None, typer.Option("--channel", min=1, metavar="N", help="As `recordings` shows it.")
+]
+CsvOption = Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")]
+
+
+def print_records(
+    kind: type[msgspec.Struct], records: Iterable[msgspec.Struct], as_csv: bool, as_json: bool
+) -> bool:
+    """Prints records as CSV or JSON lines. False if neither is asked for."""
+    if as_csv and as_json:
+        raise typer.BadParameter("give either --csv or --json")
+    if as_json:
+        sys.stdout.writelines(map(json_line, records))
+    elif as_csv:
+        from streamspk.labels.formats import csv_table
+
+        sys.stdout.write(csv_table(kind.__struct_fields__, map(msgspec.structs.astuple, records)))
+    return as_csv or as_json
 
 
 def counted(count: int, noun: str) -> str:

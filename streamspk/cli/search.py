@@ -1,4 +1,4 @@
-"""The commands `search`, `recordings` and `correct`."""
+"""The commands `search` and `recordings`."""
 
 import sys
 from collections.abc import Iterable
@@ -24,14 +24,11 @@ from streamspk.cli.results import (
     LeastConfidenceOption,
     PathOption,
     chosen_filter,
-    counted,
     tell_limits,
-    usage,
 )
 from streamspk.jsonl import json_line
 from streamspk.store.index.rows import Recording
-from streamspk.store.speakers import find_speaker
-from streamspk.times import clock, local_time, parse_air_time, parse_clock, rfc3339
+from streamspk.times import clock, local_time, parse_air_time, rfc3339
 from streamspk.units import to_samples, to_seconds
 
 app = typer.Typer()
@@ -162,49 +159,3 @@ def _recording_as_json(row: Recording) -> str:
 def _status(row: Recording) -> str:
     status = f"{row.status}, out of date" if row.outdated else row.status
     return f"{status}: {row.note}" if row.note else status
-
-
-@app.command()
-def correct(
-    recording: Annotated[
-        str, typer.Argument(metavar="RECORDING", help="A file, or a name as `search` prints it.")
-    ],
-    time: Annotated[str, typer.Argument(metavar="TIME", help="Seconds, M:SS or H:MM:SS.")],
-    name: Annotated[
-        str | None, typer.Argument(metavar="NAME", help="Who it is, or 'unknown'.")
-    ] = None,
-    whole_voice: Annotated[
-        bool, typer.Option("--voice", help="All of that voice's turns in the recording.")
-    ] = False,
-    channel: Annotated[
-        int | None, typer.Option("--channel", min=1, metavar="N", help="As `recordings` shows it.")
-    ] = None,
-    undo: Annotated[bool, typer.Option("--undo", help="Withdraw a correction.")] = False,
-    state: StateOption = None,
-    config: ConfigOption = None,
-) -> None:
-    """Overrule the name heard at a time. It survives indexing again and a change of model."""
-    from streamspk.archive import correct as corrections
-    from streamspk.archive.search.lookup import find_recording
-
-    if undo == (name is not None):
-        raise typer.BadParameter("give either NAME or --undo")
-    with usage():
-        at = parse_clock(time)
-    opened, settings = open_state(state, config)
-    with opened:
-        found = find_recording(opened, recording, channel)
-        if name is None:
-            withdrawn = corrections.undo(opened, found, at, whole_voice)
-            print(f"Withdrew the correction of {counted(withdrawn, 'turn')}.")
-            return
-        stored = corrections.stored_name(opened, name)
-        turns = corrections.correct(
-            opened, found, at, stored, whole_voice, settings.least_confidence
-        )
-        span = f"{clock(turns[0].start, 2)} - {clock(turns[-1].end, 2)}"
-        was = ", ".join(sorted({turn.label for turn in turns}))
-        place = f"{found.title}, {counted(len(turns), 'turn')}, {span}"
-        print(printable(f"{place}: {was} is now {stored or 'unknown'}"))
-        if stored and not find_speaker(opened.db, stored):
-            tell(f"{stored} is not enrolled, so only corrected turns carry that name.")

@@ -27,11 +27,13 @@ from streamspk.jsonl import json_line
 from streamspk.names import checked_name, is_reserved, name_key
 from streamspk.store.index.corrections import count_naming
 from streamspk.store.setup import Setup
-from streamspk.store.speakers import find_person, list_speakers
+from streamspk.store.speakers import Speaker, find_person, list_speakers
 from streamspk.times import parse_clock
+from streamspk.tuning import MIN_ENROLL_S
 from streamspk.units import to_seconds
 
 if TYPE_CHECKING:
+    from streamspk.archive.learn import Learned
     from streamspk.arrays import Samples
     from streamspk.speakers.enroll import EnrollmentReport
 
@@ -182,6 +184,26 @@ def describe_enrollment(report: EnrollmentReport) -> str:
     return f"{line}; left out {', '.join(dropped)}" if dropped else line
 
 
+def report_learning(learned: Learned) -> None:
+    """Says what enrollments have gained from corrections. A refusal ends the command."""
+    for report in learned.reports:
+        print(printable(describe_enrollment(report)))
+        warn_of_double(report)
+    if name := learned.awaited:
+        print(
+            printable(f"{name}: will be enrolled once that voice has {MIN_ENROLL_S:g} s of speech")
+        )
+    if not learned.has_audio and (learned.reports or learned.awaited):
+        tell(
+            "Live audio is not kept, so this holds only for the present model and verifier."
+            " `enroll --name` adds clips, which outlast a change of either."
+        )
+    for cause in learned.refused:
+        tell(f"streamspk: the correction stands, but nothing was learned: {cause}")
+    if learned.refused:
+        raise typer.Exit(1)
+
+
 @speakers.command("list")
 def list_(
     as_json: JsonOption = False, state: StateOption = None, config: ConfigOption = None
@@ -192,13 +214,21 @@ def list_(
     if as_json:
         for speaker in enrolled:
             record = {"speaker": speaker.name, "speech_s": to_seconds(speaker.samples)}
+            if speaker.live_samples:
+                record["live_s"] = to_seconds(speaker.live_samples)
             print(json_line(record), end="")
     elif enrolled:
-        print_table(
-            ("speaker", "speech"), [(s.name, f"{to_seconds(s.samples):.0f} s") for s in enrolled]
-        )
+        print_table(("speaker", "speech"), [(s.name, _speech(s)) for s in enrolled])
     else:
         tell(f"Nobody is enrolled in {opened.path}.")
+
+
+def _speech(speaker: Speaker) -> str:
+    clips = f"{to_seconds(speaker.samples):.0f} s"
+    live = f"{to_seconds(speaker.live_samples):.0f} s heard live"
+    if not speaker.live_samples:
+        return clips
+    return f"{clips}, and {live}" if speaker.clips else f"{live}, no clips"
 
 
 @speakers.command()

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -30,6 +31,9 @@ CohortOption = Annotated[
         " Default: the enrolled speakers. CAM++ needs none.",
     ),
 ]
+YesOption = Annotated[
+    bool, typer.Option("--yes", "-y", help="Go on although some speakers have no clips.")
+]
 
 
 @verifier.command("use")
@@ -38,6 +42,7 @@ def use_verifier(
         str, typer.Argument(metavar="MODEL", help="An ONNX file, or 'campplus' to download CAM++.")
     ],
     cohort: CohortOption = None,
+    yes: YesOption = False,
     state: StateOption = None,
     config: ConfigOption = None,
 ) -> None:
@@ -59,7 +64,7 @@ def use_verifier(
             )
         if known and cohort:
             tell(f"The cohort is not needed: {known} comes calibrated.")
-        switch.use_verifier(opened, prepared.verifier, people)
+        switch.use_verifier(opened, prepared.verifier, people, partial(_confirm, yes))
         if known:
             calibrated = f"recognised as {known}"
         else:
@@ -75,12 +80,12 @@ def use_verifier(
 
 
 @verifier.command()
-def off(state: StateOption = None, config: ConfigOption = None) -> None:
+def off(yes: YesOption = False, state: StateOption = None, config: ConfigOption = None) -> None:
     """Use the background model alone. The state remembers this, and fetches no CAM++."""
     from streamspk.speakers import switch
 
     with open_state(state, config, create=True)[0] as opened:
-        switch.use_verifier(opened, None)
+        switch.use_verifier(opened, None, None, partial(_confirm, yes))
         print("The verifier is off.")
         _report(opened)
 
@@ -91,6 +96,7 @@ def use_model(
         str, typer.Argument(metavar="FILE", help="A model that `train` wrote, or 'builtin'.")
     ],
     cohort: CohortOption = None,
+    yes: YesOption = False,
     state: StateOption = None,
     config: ConfigOption = None,
 ) -> None:
@@ -98,11 +104,18 @@ def use_model(
     from streamspk.speakers import switch
 
     with open_state(state, config, create=True)[0] as opened:
-        switch.use_model(
-            opened, None if source == "builtin" else Path(source), _cohort(opened, cohort)
-        )
+        path = None if source == "builtin" else Path(source)
+        switch.use_model(opened, path, _cohort(opened, cohort), partial(_confirm, yes))
         print(f"The state uses the model {opened.model().id}.")
         _report(opened)
+
+
+def _confirm(yes: bool, names: Sequence[str]) -> None:
+    from streamspk.speakers.switch import describe_loss
+
+    tell(describe_loss(names))
+    if not yes:
+        typer.confirm("Go on?", abort=True, err=True)
 
 
 def _cohort(state: State, folder: Path | None) -> Iterator[list[Samples]] | None:
@@ -122,7 +135,8 @@ def _cohort(state: State, folder: Path | None) -> Iterator[list[Samples]] | None
 
 
 def _report(state: State) -> None:
-    print(f"Speakers derived from their stored audio: {len(list_speakers(state.db))}.")
+    derived = sum(speaker.clips > 0 for speaker in list_speakers(state.db))
+    print(f"Speakers derived from their stored audio: {derived}.")
     if count := state.index().count_outdated_files():
         print(
             f"Indexed recordings now out of date: {count}."

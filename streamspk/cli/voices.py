@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from itertools import islice
 from pathlib import Path
@@ -9,9 +10,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from streamspk.archive.correct import correct
+from streamspk.archive.places import parse_voice
+from streamspk.archive.search.lookup import find_recording
+from streamspk.archive.search.queries import totals
 from streamspk.cli.options import ConfigOption, JsonOption, StateOption, open_state, printable, tell
-from streamspk.cli.results import chosen_filter, counted, tell_limits
-from streamspk.cli.speakers import describe_enrollment, warn_of_double
+from streamspk.cli.results import ChannelOption, chosen_filter, counted, tell_limits
+from streamspk.cli.speakers import report_learning
 from streamspk.jsonl import json_line
 from streamspk.names import checked_name
 from streamspk.times import clock
@@ -82,7 +87,7 @@ def _as_text(group: Recurring, samples: list[tuple[Excerpt, Path | None]]) -> st
         f"voice {group.id}: {clock(group.samples)} in {counted(group.recordings, 'recording')}"
     ]
     for (recording, start, end), file in samples:
-        line = f"  {clock(start)} - {clock(end)}  {recording.title}"
+        line = f"  {clock(start, 2)} - {clock(end, 2)}  {recording.title}"
         lines.append(printable(f"{line}  ->  {file}" if file else line))
     return "\n".join(lines) + "\n"
 
@@ -112,37 +117,46 @@ def _as_json(group: Recurring, samples: list[tuple[Excerpt, Path | None]]) -> st
 
 @voices.command("name")
 def name_(
-    voice: Annotated[
-        int,
+    words: Annotated[
+        list[str],
         typer.Argument(
-            metavar="ID", min=0, max=2**62, help="From `voices list` or the review site."
+            metavar="ID NAME | RECORDING unknown-N NAME",
+            help="An id from `voices list`, or a file or a stream and a label in it; then a new"
+            " speaker, or an enrolled one to add to.",
         ),
     ],
-    name: Annotated[
-        str, typer.Argument(metavar="NAME", help="A new speaker, or an enrolled one to add to.")
-    ],
+    channel: ChannelOption = None,
     force: Annotated[
         bool, typer.Option("--force", help="Add to an enrolled speaker who sounds different.")
     ] = False,
     state: StateOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Enroll a recurring voice from its best turns, and name it throughout the index."""
-    from streamspk.archive.search.excerpts import enrollment_clips
-    from streamspk.archive.search.queries import totals
-    from streamspk.archive.search.recurring import Recurring
-    from streamspk.speakers.enroll import enroll
-
+    """Enroll an unknown voice, of the archive or on air, and name it throughout the index."""
+    *which, name = words
+    is_recurring = len(which) == 1 and re.fullmatch(r"[0-9]{1,18}", which[0])
+    voice = parse_voice(which[1]) if len(which) == 2 else None
+    if not is_recurring and voice is None:
+        raise typer.BadParameter("give ID NAME, or RECORDING unknown-N NAME")
+    name = checked_name(name)
     opened, settings = open_state(state, config)
     with opened:
-        group = Recurring(voice, opened.index().group_members(voice))
-        report = enroll(opened, checked_name(name), enrollment_clips(opened, group), force=force)
-        print(printable(describe_enrollment(report)))
-        for row in totals(opened, chosen_filter(settings, None), report.name):
+        if voice is not None:
+            # Before the engine loads, so that a caption on air changes at once.
+            recording = find_recording(opened, which[0], channel)
+            correct(opened, recording, voice, name, True, settings.least_confidence)
+            from streamspk.archive.learn import learn
+
+            learned = learn(opened, recording, voice, True, force)
+        else:
+            from streamspk.archive.name_voice import name_recurring
+
+            learned = name_recurring(opened, int(which[0]), name, force)
+        report_learning(learned)
+        for row in totals(opened, chosen_filter(settings, None), name):
             turns = counted(row.turns, "turn")
             recordings = counted(row.recordings, "recording")
             print(printable(f"{row.speaker} is named in {turns} of {recordings}."))
-        warn_of_double(report)
 
 
 app.add_typer(voices, name="voices")

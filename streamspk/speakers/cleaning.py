@@ -39,6 +39,7 @@ class Cleaned:
     non_speech_s: float
     other_voices_s: float
     rival: Rival | None = None
+    sources: Sequence[int] = ()  # for each clip, which of those given it is of
 
 
 def clean_clips(recogniser: Recogniser, clips: Sequence[Samples], at: int | None = None) -> Cleaned:
@@ -59,23 +60,24 @@ def clean_clips(recogniser: Recogniser, clips: Sequence[Samples], at: int | None
     main = (
         max(speech, key=speech.__getitem__, default=0) if at is None else _voice_at(by_clip[0], at)
     )
-    kept = []
+    kept = {}
     spoken = 0
-    for start, clip, turns in zip(starts, clips, by_clip, strict=False):
+    for source, (start, clip, turns) in enumerate(zip(starts, clips, by_clip, strict=False)):
         voice = _wanted_voice(recogniser, found, _speech_by_voice(turns), main)
         sure = (turn for turn in turns if turn.membership >= tuning.MIN_KEPT_MEMBERSHIP)
         is_kept = _covered((turn[:2] for turn in sure if turn.voice == voice), 0, len(clip))
         is_kept &= ~_covered(found.overlaps, start, len(clip))
         spoken += int(_covered((turn[:2] for turn in turns), 0, len(clip)).sum())
         if is_kept.any():
-            kept.append(clip[is_kept])
-    kept_samples = sum(map(len, kept))
+            kept[source] = clip[is_kept]
+    kept_samples = sum(map(len, kept.values()))
     return Cleaned(
-        kept,
+        list(kept.values()),
         kept_s=kept_samples / RATE,
         non_speech_s=(total - spoken) / RATE,
         other_voices_s=(spoken - kept_samples) / RATE,
         rival=_rival(by_clip, speech, main) if at is None else None,
+        sources=list(kept),
     )
 
 

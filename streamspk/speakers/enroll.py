@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -14,10 +14,11 @@ from streamspk.model.profile import derive_profile
 from streamspk.names import checked_name
 from streamspk.scoring.roster import Roster, prior_odds
 from streamspk.scoring.voiceprint import Voiceprint
-from streamspk.speakers.cleaning import Rival, clean_clips
+from streamspk.speakers.cleaning import Cleaned, Rival, clean_clips
 from streamspk.state.clips import as_stored, load_clips, to_flac
 from streamspk.state.directory import State
-from streamspk.store.clips import add_clips, clip_ids, delete_clips, source_digests
+from streamspk.store import lessons
+from streamspk.store.clips import StoredClip, add_clips, clip_ids, delete_clips, source_digests
 from streamspk.store.speakers import Speaker, find_speaker, get_speaker, insert_speaker, put_profile
 from streamspk.tuning import MIN_ENROLL_S, OTHER_PERSON_LLR
 from streamspk.units import RATE
@@ -78,7 +79,6 @@ def _try_to_add(
     state: State, name: str, clips: Sequence[Samples], anew: bool, force: bool, at: int | None
 ) -> EnrollmentReport | None:
     """Stores nothing and gives None if another command has added some of this audio meanwhile."""
-    recogniser = state.recogniser()
     speaker = None if anew else find_speaker(state.db, name)
     seen = source_digests(state.db, speaker.id) if speaker else set()
     fresh, digests = _unheard(clips, seen)
@@ -87,8 +87,43 @@ def _try_to_add(
 
     if at is not None:
         at -= len(clips[0]) - len(fresh[0])  # a beginning that was given before is cut off
-    cleaned = clean_clips(recogniser, fresh, at)
-    needed_s = 1 if speaker else MIN_ENROLL_S
+    addition = prepare(state, name, speaker, fresh, at)
+    if speaker and not force:
+        _refuse_another_voice(state, speaker, addition.probe)
+    with state.transaction() as db:
+        now = find_speaker(db, name)
+        if now and not anew and digests & source_digests(db, now.id):
+            return None
+        if now and anew:
+            delete_clips(db, now.id)
+            lessons.delete_voiceprints(db, now.id)
+        report, _ = store(state, name, addition, digests)
+    return replace(report, repeated_clips=len(clips) - len(fresh))
+
+
+@dataclass(frozen=True)
+class Addition:
+    """Speech that is ready to be stored, and the profile that it gives with the earlier clips."""
+
+    cleaned: Cleaned
+    flacs: list[StoredClip]
+    probe: Voiceprint
+    earlier_ids: list[int]
+    recogniser_id: str
+    profile: bytes
+
+
+def prepare(
+    state: State,
+    name: str,
+    speaker: Speaker | None,
+    clips: Sequence[Samples],
+    at: int | None = None,
+) -> Addition:
+    """The slow part of adding clips to a speaker's, or to nobody's. It takes no lock."""
+    recogniser = state.recogniser()
+    cleaned = clean_clips(recogniser, clips, at)
+    needed_s = 1 if speaker and speaker.clips else MIN_ENROLL_S
     if cleaned.kept_s < needed_s:
         found = math.floor(cleaned.kept_s * 10) / 10
         raise StreamspkError(
@@ -96,36 +131,37 @@ def _try_to_add(
         )
     kept = [as_stored(clip) for clip in cleaned.clips]
     probe = recogniser.voiceprint(np.concatenate(kept)[: PROBE_S * RATE])
-    if speaker and not force:
-        _refuse_another_voice(state, speaker, probe)
     earlier = load_clips(state.db, speaker.id) if speaker else {}
     profile = derive_profile(recogniser, [*earlier.values(), *kept]).to_bytes()
-    flacs = list(map(to_flac, kept))
+    return Addition(cleaned, list(map(to_flac, kept)), probe, list(earlier), recogniser.id, profile)
 
-    with state.transaction() as db:
-        now = find_speaker(db, name)
-        if now and not anew and digests & source_digests(db, now.id):
-            return None
-        speaker_id = now.id if now else insert_speaker(db, name)
-        if anew:
-            delete_clips(db, speaker_id)
-        # If another command has changed the clips meanwhile, `State.pipeline` derives it again.
-        derived_by = recogniser.id if clip_ids(db, speaker_id) == list(earlier) else ""
-        put_profile(db, speaker_id, derived_by, profile)
-        add_clips(db, speaker_id, flacs, digests)
-        state.raise_revision()
-        stored = get_speaker(db, name)
-    return EnrollmentReport(
+
+def store(
+    state: State, name: str, addition: Addition, digests: Iterable[bytes] = ()
+) -> tuple[EnrollmentReport, list[int]]:
+    """Stores an addition in the caller's transaction. Gives the new clips' ids too."""
+    db = state.db
+    now = find_speaker(db, name)
+    speaker_id = now.id if now else insert_speaker(db, name)
+    # If another command has changed the clips meanwhile, `State.pipeline` derives it again.
+    is_current = clip_ids(db, speaker_id) == addition.earlier_ids
+    put_profile(db, speaker_id, addition.recogniser_id if is_current else "", addition.profile)
+    added = add_clips(db, speaker_id, addition.flacs, digests)
+    state.raise_revision()
+    stored = get_speaker(db, name)
+    cleaned = addition.cleaned
+    report = EnrollmentReport(
         name=stored.name,
         is_new=now is None,
         kept_s=cleaned.kept_s,
         non_speech_s=cleaned.non_speech_s,
         other_voices_s=cleaned.other_voices_s,
         total_s=stored.samples / RATE,
-        repeated_clips=len(clips) - len(fresh),
+        repeated_clips=0,
         rival=cleaned.rival,
-        probe=probe,
+        probe=addition.probe,
     )
+    return report, added
 
 
 def conclude(state: State, reports: Sequence[EnrollmentReport]) -> list[EnrollmentReport]:
@@ -178,6 +214,12 @@ def _compare(roster: Roster, probe: Voiceprint, name: str) -> _Likeness:
 
 def _double(roster: Roster, report: EnrollmentReport) -> str | None:
     return None if report.probe is None else _compare(roster, report.probe, report.name).other
+
+
+def likelier_speaker(roster: Roster, probe: Voiceprint, name: str) -> str | None:
+    """Another enrolled speaker whom some speech sounds like, and more so than like this one."""
+    own, best_other, other = _compare(roster, probe, name)
+    return other if best_other > own else None
 
 
 def _refuse_another_voice(state: State, speaker: Speaker, probe: Voiceprint) -> None:

@@ -8,7 +8,7 @@ from streamspk.speakers.scrub import scrub
 from streamspk.state.directory import State
 from streamspk.store import setup
 from streamspk.store.database import erase_deleted
-from streamspk.store.index import corrections, recordings, voiceprints, voices
+from streamspk.store.index import corrections, recordings, voice_names, voiceprints, voices
 from streamspk.store.speakers import (
     delete_speaker,
     find_person,
@@ -53,6 +53,7 @@ def remove(state: State, name: str) -> tuple[int, int]:
             raise StreamspkError(f"nobody is enrolled as '{name}'")
         theirs = state.index().voices_resembling(person.id, _MIN_POSTERIOR_TO_ERASE)
         corrected = corrections.corrected_voices(db, person.name)
+        mentions = [person.id, *voice_names.mentions_of(db, person.name)]
         # Deleted, the corrections would let the names that they overruled come back.
         corrections.rename(db, person.name, None)
         # A voice that is partly theirs loses its voiceprint, but its other turns keep their name.
@@ -61,7 +62,7 @@ def remove(state: State, name: str) -> tuple[int, int]:
             unchecked = voiceprints.not_made_by(db, state.recogniser().id)
             erased += voices.drop_voiceprints(db, unchecked)
             recordings.mark_to_read_again(db, voices.by_recording(db, unchecked))
-        events = scrub(db, person.id)
+        events = sum(scrub(db, mention) for mention in mentions)
         delete_speaker(db, person.id)
         setup.set_unerased(db, True)
         state.raise_revision()

@@ -86,6 +86,12 @@ def identify(
     speakers = list_speakers(state.db) if claim is None else [get_speaker(state.db, claim)]
     if not speakers:
         raise StreamspkError(f"nobody is enrolled in {state.path}: start with `streamspk enroll`")
+    is_own = system not in PAPER_SYSTEMS and recogniser_of(system, state) is state.recogniser()
+    known = {enrolled.id for enrolled in state.pipeline().roster.speakers} if is_own else set()
+    first = speakers[0].name
+    speakers = [speaker for speaker in speakers if speaker.clips or speaker.id in known]
+    if not speakers:
+        raise StreamspkError(f"{first} has no clips: add some with `streamspk enroll --name`")
     if system in PAPER_SYSTEMS:
         llrs = _paper_llrs(state, system, znorm, speakers, clip)
     else:

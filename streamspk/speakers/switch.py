@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,11 +12,11 @@ from streamspk.calibration.calibrate import calibrate_verifier
 from streamspk.calibration.people import Person
 from streamspk.errors import StreamspkError
 from streamspk.model.background import Model, load_model
-from streamspk.model.recogniser import Recogniser
+from streamspk.model.recogniser import Recogniser, recogniser_id
 from streamspk.state import files, profiles
 from streamspk.state.clips import load_clips
 from streamspk.state.directory import State
-from streamspk.store import setup
+from streamspk.store import lessons, setup
 from streamspk.store.setup import Setup
 from streamspk.store.speakers import list_speakers
 
@@ -24,28 +24,62 @@ if TYPE_CHECKING:
     from streamspk.nets.verifier.network import Verifier
 
 People = Iterable[Sequence[Samples]]  # each person's clips
+# Is told who has no clips and would be recognised no more, before anything changes. It may raise.
+OnLoss = Callable[[Sequence[str]], None]
 
 
-def use_model(state: State, path: Path | None, cohort: People | None = None) -> None:
+def describe_loss(names: Sequence[str]) -> str:
+    return (
+        f"No audio is kept of {', '.join(names)}, named on air. After this change they get no"
+        " turns until `enroll --name` gives them clips."
+    )
+
+
+def _refuse_loss(names: Sequence[str]) -> None:
+    raise StreamspkError(f"{describe_loss(names)} `model use --yes` goes on without them")
+
+
+def use_model(
+    state: State, path: Path | None, cohort: People | None = None, on_loss: OnLoss = _refuse_loss
+) -> None:
     """None is the built-in model. A verifier in use is calibrated again, as in `use_verifier`."""
     was = state.setup()
     model = load_model(path)
     content = path.read_bytes() if path else None
     file = _file_name(files.MODEL, content)
     _mend(state, file, content)
-    _switch(state, was, replace(was, model=file), model, state.verifier(), cohort, file, content)
+    verifier = state.verifier()
+    if file != was.model:
+        _tell_of_loss(state, model, verifier, on_loss)
+    _switch(state, was, replace(was, model=file), model, verifier, cohort, file, content)
 
 
-def use_verifier(state: State, verifier: Verifier | None, cohort: People | None = None) -> None:
+def use_verifier(
+    state: State,
+    verifier: Verifier | None,
+    cohort: People | None = None,
+    on_loss: OnLoss = _refuse_loss,
+) -> None:
     """A network that is not known is calibrated on the cohort, or else on the enrolled."""
+    content = verifier.network if verifier else None
+    file = _file_name(files.VERIFIER, content)
+    _mend(state, file, content)
+    if file != state.setup().verifier:
+        _tell_of_loss(state, state.model(), verifier, on_loss)
     if verifier is None:
         with state.transaction() as db:
             setup.decline_verifier(db)  # first, so that no other command adds CAM++ meanwhile
     was = state.setup()
-    content = verifier.network if verifier else None
-    file = _file_name(files.VERIFIER, content)
-    _mend(state, file, content)
     _switch(state, was, replace(was, verifier=file), state.model(), verifier, cohort, file, content)
+
+
+def _tell_of_loss(state: State, model: Model, verifier: Verifier | None, on_loss: OnLoss) -> None:
+    known = lessons.voiceprints(
+        state.db, recogniser_id(model.id, verifier.id if verifier else None)
+    )
+    speakers = list_speakers(state.db)
+    if lost := [s.name for s in speakers if s.live_samples and not s.clips and s.id not in known]:
+        on_loss(lost)
 
 
 def _mend(state: State, file: str | None, content: bytes | None) -> None:
@@ -58,7 +92,8 @@ def _mend(state: State, file: str | None, content: bytes | None) -> None:
 
 def _enrolled_clips(state: State) -> Iterator[list[Samples]]:
     for speaker in list_speakers(state.db):
-        yield list(load_clips(state.db, speaker.id).values())
+        if speaker.clips:
+            yield list(load_clips(state.db, speaker.id).values())
 
 
 def _file_name(pattern: str, content: bytes | None) -> str | None:

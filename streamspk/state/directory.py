@@ -16,6 +16,7 @@ from streamspk.errors import StreamspkError
 from streamspk.state import default_verifier, files
 from streamspk.state.index import Index
 from streamspk.store import database, folder, setup
+from streamspk.store.clips import clip_ids
 from streamspk.store.index import recordings, voices
 from streamspk.store.setup import Setup
 
@@ -158,6 +159,7 @@ class State:
             from streamspk.baselines.svm_changes import SvmPipeline
             from streamspk.state.clips import load_clips
 
-            clips = (list(load_clips(self.db, speaker.id).values()) for speaker in speakers)
-            return SvmPipeline(recogniser, speakers, config.least_confidence, clips)
+            if with_clips := [speaker for speaker in speakers if clip_ids(self.db, speaker.id)]:
+                clips = (list(load_clips(self.db, speaker.id).values()) for speaker in with_clips)
+                return SvmPipeline(recogniser, speakers, config.least_confidence, clips)
         return Pipeline(recogniser, speakers, config.least_confidence)

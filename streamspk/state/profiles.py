@@ -9,14 +9,16 @@ from streamspk.errors import StreamspkError
 from streamspk.model.profile import derive_profile
 from streamspk.model.recogniser import Recogniser
 from streamspk.scoring.roster import Enrolled
-from streamspk.scoring.voiceprint import Profile
+from streamspk.scoring.voiceprint import Profile, Voiceprint
 from streamspk.state.clips import load_clips
-from streamspk.store import setup
+from streamspk.store import lessons, setup
 from streamspk.store.clips import clip_ids
 from streamspk.store.database import transaction
 from streamspk.store.speakers import StoredProfile, put_profile, stored_profiles
 
 log = logging.getLogger(__name__)
+
+MAX_LIVE_S = 60.0  # the most that one live voice counts for, so that it does not drown the clips
 
 
 @dataclass(frozen=True)
@@ -31,16 +33,31 @@ class Derived:
 def enrolled(db: sqlite3.Connection, recogniser: Recogniser) -> list[Enrolled]:
     """The enrolled speakers. Profiles that another recogniser made are derived again and stored."""
     rows = stored_profiles(db)
-    profiles = {row.id: row.profile for row in rows if row.recogniser_id == recogniser.id}
+    stored = {row.id: row.profile for row in rows if row.recogniser_id == recogniser.id}
     if derived := _derive(db, recogniser, rows):
         with transaction(db):
             store(db, recogniser, derived)
-        profiles |= {speaker.speaker_id: speaker.profile.to_bytes() for speaker in derived}
-    return [
-        Enrolled(row.id, row.name, Profile.from_bytes(recogniser.layout, profiles[row.id]))
-        for row in rows
-        if row.id in profiles
-    ]
+        stored |= {speaker.speaker_id: speaker.profile.to_bytes() for speaker in derived}
+    layout = recogniser.layout
+    profiles = {speaker: Profile.from_bytes(layout, own) for speaker, own in stored.items()}
+    for speaker, vectors in lessons.voiceprints(db, recogniser.id).items():
+        heard_live = Voiceprint.from_bytes(layout, vectors)
+        profiles[speaker] = _with_voiceprints(profiles.get(speaker), heard_live)
+    for row in rows:
+        if row.id not in profiles:
+            log.warning("%s has no stored audio, and gets no turns until enrolled again", row.name)
+    return [Enrolled(row.id, row.name, profiles[row.id]) for row in rows if row.id in profiles]
+
+
+def _with_voiceprints(profile: Profile | None, voiceprints: Voiceprint) -> Profile:
+    """Adds each voiceprint to the side of its bandwidth. A side with nothing takes the other's."""
+    wideband = [profile.wideband] if profile else []
+    telephone = [profile.telephone] if profile else []
+    for voiceprint in voiceprints:
+        side = telephone if voiceprint.is_narrowband else wideband
+        side.append(voiceprint * min(MAX_LIVE_S / float(voiceprint.seconds), 1))
+    sides = (wideband or telephone, telephone or wideband)
+    return Profile(*(sum(side[1:], side[0]) for side in sides))
 
 
 def derive(db: sqlite3.Connection, recogniser: Recogniser) -> list[Derived]:
@@ -56,7 +73,6 @@ def _derive(
         if row.recogniser_id == recogniser.id:
             continue
         if not (clips := load_clips(db, row.id)):
-            log.warning("%s has no stored audio, and gets no turns until enrolled again", row.name)
             continue
         try:
             profile = derive_profile(recogniser, list(clips.values()))

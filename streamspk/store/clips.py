@@ -4,6 +4,8 @@ import sqlite3
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from streamspk.store.database import insert
+
 
 class StoredClip(NamedTuple):
     """A clip's length, and its FLAC file."""
@@ -31,15 +33,14 @@ def source_digests(db: sqlite3.Connection, speaker_id: int) -> set[bytes]:
 
 def add_clips(
     db: sqlite3.Connection, speaker_id: int, clips: Iterable[StoredClip], digests: Iterable[bytes]
-) -> None:
-    db.executemany(
-        "INSERT INTO clips (speaker_id, samples, flac) VALUES (?, ?, ?)",
-        [(speaker_id, clip.samples, clip.flac) for clip in clips],
-    )
+) -> list[int]:
+    """Gives the new clips' ids."""
     db.executemany(
         "INSERT OR IGNORE INTO clip_sources VALUES (?, ?)",
         [(speaker_id, digest) for digest in digests],
     )
+    query = "INSERT INTO clips (speaker_id, samples, flac) VALUES (?, ?, ?)"
+    return [insert(db, query, (speaker_id, *clip)) for clip in clips]
 
 
 def delete_clips(db: sqlite3.Connection, speaker_id: int) -> None:

@@ -14,6 +14,7 @@ MIGRATIONS = [
     ("ids_and_default_verifier.sql",),
     ("channels.sql",),
     ("contents.sql", "one_spelling.sql", "erasure.sql"),
+    ("corrections.sql",),
 ]
 
 

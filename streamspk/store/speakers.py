@@ -1,6 +1,8 @@
 """The enrolled speakers' rows."""
 
 import sqlite3
+import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from streamspk.errors import StreamspkError
@@ -8,45 +10,75 @@ from streamspk.names import name_key
 from streamspk.store.database import insert
 from streamspk.store.index import corrections
 
+_MAX_OFFERED = 5
+
 
 @dataclass(frozen=True, slots=True)
 class Speaker:
-    """An enrolled speaker, with the number and the total length of their clips."""
+    """An enrolled speaker, with the number and the total length of their clips.
+
+    `live_samples` is the speech that they have only as voiceprints of live voices.
+    """
 
     id: int
     name: str
     clips: int
     samples: int
+    live_samples: int = 0
+
+
+_SPEAKERS = (
+    "SELECT s.id, name, count(c.id), coalesce(sum(c.samples), 0),"
+    " (SELECT coalesce(sum(samples), 0) FROM speaker_voiceprints WHERE speaker_id = s.id)"
+    " FROM speakers s LEFT JOIN clips c ON c.speaker_id = s.id"
+)
 
 
 def list_speakers(db: sqlite3.Connection) -> list[Speaker]:
-    rows = db.execute(
-        "SELECT s.id, name, count(c.id), coalesce(sum(samples), 0)"
-        " FROM speakers s LEFT JOIN clips c ON speaker_id = s.id GROUP BY s.id"
-    )
+    rows = db.execute(f"{_SPEAKERS} GROUP BY s.id")
     return sorted((Speaker(*row) for row in rows), key=lambda speaker: name_key(speaker.name))
 
 
 def find_speaker(db: sqlite3.Connection, name: str) -> Speaker | None:
     """The speaker of this name, in any spelling that `name_key` takes as the same."""
     key = name_key(name)
-    for speaker_id, stored in db.execute("SELECT id, name FROM speakers").fetchall():
+    for speaker_id, stored in names_by_id(db).items():
         if name_key(stored) == key:
-            query = "SELECT count(*), coalesce(sum(samples), 0) FROM clips WHERE speaker_id = ?"
-            return Speaker(speaker_id, stored, *db.execute(query, (speaker_id,)).fetchone())
+            row = db.execute(f"{_SPEAKERS} WHERE s.id = ? GROUP BY s.id", (speaker_id,)).fetchone()
+            return Speaker(*row) if row else None
     return None
 
 
 def get_speaker(db: sqlite3.Connection, name: str) -> Speaker:
-    """The speaker of this name. If there is none, the error offers the nearest name."""
+    """The speaker of this name. If there is none, the error offers the nearest names."""
     if speaker := find_speaker(db, name):
         return speaker
+    raise _nobody(name, names_by_id(db).values())
+
+
+def _nobody(name: str, known: Iterable[str]) -> StreamspkError:
+    """The error that offers the names which hold what was typed, or else the one most like it."""
     import difflib
 
-    names = {name_key(speaker.name): speaker.name for speaker in list_speakers(db)}
-    near = difflib.get_close_matches(name_key(name), names, 1)
-    hint = f"; did you mean '{names[near[0]]}'?" if near else ""
-    raise StreamspkError(f"nobody is enrolled as '{name}'{hint}")
+    key = _plain(name)
+    names = {each: _plain(each) for each in sorted(known, key=name_key)}
+    words = set(key.split())
+    near = [each for each, plain in names.items() if words and words <= set(plain.split())]
+    near = near or [each for each, plain in names.items() if key and key in plain]
+    if not near:
+        spelled = {plain: each for each, plain in names.items()}
+        by_word = {word: each for each, plain in names.items() for word in plain.split()}
+        near = [spelled[found] for found in difflib.get_close_matches(key, spelled, 1)]
+        near = near or [by_word[found] for found in difflib.get_close_matches(key, by_word, 1, 0.8)]
+    offered = " or ".join(f"'{each}'" for each in near[:_MAX_OFFERED])
+    hint = f"; did you mean {offered}?" if near else ""
+    return StreamspkError(f"nobody is enrolled as '{name}'{hint}")
+
+
+def _plain(name: str) -> str:
+    """A name's key without its accents."""
+    letters = unicodedata.normalize("NFKD", name_key(name))
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))
 
 
 def find_person(db: sqlite3.Connection, name: str) -> Speaker | None:
@@ -58,8 +90,10 @@ def find_person(db: sqlite3.Connection, name: str) -> Speaker | None:
 
 
 def get_person(db: sqlite3.Connection, name: str) -> Speaker:
-    """The same. If there is none, the error offers the nearest enrolled name."""
-    return find_person(db, name) or get_speaker(db, name)
+    """The same. If there is none, the error offers the nearest names."""
+    if person := find_person(db, name):
+        return person
+    raise _nobody(name, {*names_by_id(db).values(), *corrections.names(db)})
 
 
 @dataclass(frozen=True, slots=True)

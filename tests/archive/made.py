@@ -7,6 +7,8 @@ from streamspk.labels.rttm import read_rttm
 from streamspk.store.index import corrections, recordings
 from streamspk.store.index.rows import StoredTurn, as_text
 from streamspk.store.index.turns import add_turns
+from streamspk.store.speakers import find_speaker, insert_speaker
+from streamspk.units import to_samples, to_seconds
 
 
 def add_recording(state, path, turns, relative=None, channel=0, samples=None):
@@ -35,6 +37,35 @@ def add_recording(state, path, turns, relative=None, channel=0, samples=None):
             if name:
                 corrections.add(db, number, turn.voice_id, turn.start, turn.end, name, None)
     return recording
+
+
+def add_heard(state, path, turns, seconds=None, aired=None):
+    """A file whose turns are (start, end, who) in seconds, as if the model had named them.
+
+    `who` is a name, which is enrolled with no audio, or an unknown voice's number.
+    """
+    order = dict.fromkeys(who for *_, who in turns)
+    numbers = {who: who if isinstance(who, int) else n for n, who in enumerate(order, 1)}
+    length = to_samples(seconds or max(end for _, end, _ in turns))
+    row = add_recording(state, path, [], samples=length)
+    with state.transaction() as db:
+        db.execute("UPDATE recordings SET aired = ? WHERE id = ?", (aired, row.id))
+        made = [StoredTurn(to_samples(a), to_samples(b), numbers[who], 1.0) for a, b, who in turns]
+        add_turns(db, row.id, made)
+        for name in (who for who in order if isinstance(who, str)):
+            speaker = find_speaker(db, name)
+            db.execute(
+                "UPDATE voices SET speaker_id = ?, posterior = 1, stranger = 0"
+                " WHERE recording_id = ? AND number = ?",
+                (speaker.id if speaker else insert_speaker(db, name), row.id, numbers[name]),
+            )
+    return row._replace(aired=aired)
+
+
+def spoken(state, recording):
+    """A recording's turns as (start, end, label), in seconds."""
+    turns = state.index().named_turns(recording, 0.8)
+    return [(to_seconds(turn.start), to_seconds(turn.end), turn.label) for turn in turns]
 
 
 def assert_finds(hits, person, min_recall=0.75):

@@ -10,10 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamspk import bundled
-from streamspk.archive.indexing.carry_over import overlay
 from streamspk.archive.indexing.outline import Outline
+from streamspk.archive.overlay import overlay
 from streamspk.model.background import load_model, save_model
 from streamspk.scoring.voiceprint import Voiceprint
+from streamspk.store.index.corrections import Correction
 from streamspk.store.index.rows import StoredTurn
 from tests.archive.made import assert_finds
 from tests.audio.encode import encode
@@ -158,8 +159,7 @@ def test_a_correction_laid_over_new_turns_covers_its_stretch_and_loses_no_speech
         for n, (a, b) in enumerate(pairwise(sorted(edges)))
         if n % 3 < 2
     ]
-    pieces = list(turns)
-    overlay(pieces, 7, start * tenth, (start + length) * tenth, 400 * tenth)
+    pieces = overlay(turns, [Correction(7, start * tenth, (start + length) * tenth)])
 
     def ticks(some):
         return [

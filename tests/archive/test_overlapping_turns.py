@@ -4,8 +4,9 @@ import pytest
 from praatio import textgrid
 from pyannote.database.util import load_rttm
 
-from streamspk.archive.indexing.carry_over import overlay
+from streamspk.archive.overlay import overlay
 from streamspk.store.index import turns
+from streamspk.store.index.corrections import Correction
 from streamspk.store.index.rows import StoredTurn
 from streamspk.units import RATE
 
@@ -59,7 +60,6 @@ def test_nobody_is_counted_twice_at_once(run, show, indexed, lines):
 def test_a_correction_carries_over_to_one_of_the_turns_that_overlap(stretch, corrected):
     spans = enumerate(((0, 10), (4, 6), (9, 20)))
     stored = [StoredTurn(start * RATE, end * RATE, voice, 1.0) for voice, (start, end) in spans]
-    pieces = list(stored)
-    overlay(pieces, 7, stretch[0] * RATE, stretch[1] * RATE, 11 * RATE)
+    pieces = overlay(stored, [Correction(7, stretch[0] * RATE, stretch[1] * RATE)])
     assert [turn._replace(correction_id=None) for turn in pieces] == stored
     assert [turn.voice for turn in pieces if turn.correction_id] == corrected

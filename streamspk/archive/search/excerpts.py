@@ -18,7 +18,7 @@ from streamspk.store.index.rows import Recording
 from streamspk.units import RATE
 
 ENROLL_S = 90
-_ENROLL_RECORDINGS = 6
+ENROLL_RECORDINGS = 6
 _GOOD_TURN = 5 * RATE
 _LONGEST_EXCERPT = 15 * RATE
 _EDGE = RATE // 5  # a turn's edges are where another voice is most likely
@@ -85,11 +85,10 @@ def cut(excerpts: Sequence[Excerpt]) -> list[Samples]:
 
 def enrollment_clips(state: State, group: Recurring) -> list[Samples]:
     """About `ENROLL_S` of the voice, from several recordings so as to cover several rooms."""
-    sources = list(islice(best_excerpts(state, group), _ENROLL_RECORDINGS))
+    sources = list(islice(best_excerpts(state, group), ENROLL_RECORDINGS))
     if not sources:
         raise StreamspkError(
-            f"voice {group.id} has no audio at hand:"
-            " its files have moved or changed, or it was only heard live"
+            f"voice {group.id} has no audio at hand: its files have moved or changed"
         )
     chosen: dict[int, list[Excerpt]] = {}
     length = 0

@@ -5,8 +5,10 @@ from pathlib import Path
 
 from streamspk.archive.copies import counted_once
 from streamspk.archive.indexing.scan import resolved
+from streamspk.archive.places import is_on_air
 from streamspk.errors import StreamspkError
 from streamspk.state.directory import State
+from streamspk.store.index.names import containing
 from streamspk.store.index.rows import Recording, as_text
 
 
@@ -54,7 +56,12 @@ def find_file(rows: Sequence[Recording], given: str) -> list[Recording]:
 
 def find_recording(state: State, given: str, channel: int | None = None) -> Recording:
     """The one recording that goes by this name, or the best of several with the same audio."""
-    found = _matching(state.index().recordings(), given, channel)
+    pieces = {as_text(Path(given).name), as_text(resolved(Path(given)).name)}
+    state.update_index()
+    rows = [row for row in containing(state.db, pieces) if row.has_turns]
+    found = _matching(rows, given, channel)
+    # A stream's name alone means the run that is on air.
+    found = [row for row in found if row.stream == given and is_on_air(state, row)] or found
     # A file's name alone means its main programme.
     mains = {row.name for row in found if not row.channel}
     found = [row for row in found if not row.channel or row.name not in mains]

@@ -80,9 +80,10 @@ def by_name(state: State, name: str, wanted: Filter) -> Iterator[Hit]:
 
 
 def by_voice(state: State, group_id: int, wanted: Filter) -> Iterator[Hit]:
-    """The turns of a recurring voice."""
+    """The turns of a recurring voice, but for those that a person has given to someone."""
     index = state.index()
-    return _hits(index, [member.voice_id for member in index.group_members(group_id)], wanted)
+    hits = _hits(index, [member.voice_id for member in index.group_members(group_id)], wanted)
+    return (found for found in hits if not (found.corrected and found.speaker))
 
 
 def by_example(state: State, clip: Path, wanted: Filter) -> Iterator[Hit]:

@@ -10,7 +10,7 @@ from streamspk.archive.search.grouping import Groups, choose_seeds
 from streamspk.scoring.voiceprint import Voiceprint
 from streamspk.state.directory import State
 from streamspk.state.matching import load_voiceprints
-from streamspk.store.index import voiceprints, voices
+from streamspk.store.index import corrections, voiceprints, voices
 from streamspk.store.index.rows import Member
 from streamspk.units import RATE
 
@@ -46,7 +46,8 @@ def find_recurring(state: State, least_confidence: float) -> list[Recurring]:
         for voice in index.unnamed_voices(least_confidence, _MIN_SAMPLES)
         if voice.recording_id in counted
     }
-    samples = {voice.id: voice.samples for voice in unnamed.values()}
+    left = corrections.unnamed_samples(state.db)
+    samples = {voice.id: left.get(voice.id, voice.samples) for voice in unnamed.values()}
     by_label: dict[int, list[Member]] = {}
     for voice_id, label, fit in _labelled(state, samples):
         if label >= 0:

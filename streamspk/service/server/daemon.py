@@ -4,6 +4,7 @@ import logging
 import math
 import sqlite3
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import zmq
@@ -17,6 +18,7 @@ from streamspk.service.server import systemd
 from streamspk.service.server.commit_scheduler import LOCK_PATIENCE_S, CommitScheduler
 from streamspk.service.server.event_writer import EventWriter
 from streamspk.service.server.expiry import VoiceprintExpiry
+from streamspk.service.server.given_names import GivenNames
 from streamspk.service.server.health import HealthMonitor
 from streamspk.service.server.metrics import Metrics
 from streamspk.service.server.reloader import PipelineReloader
@@ -44,7 +46,9 @@ class Daemon:
         self._sockets = sockets
         self._metrics = metrics
         self._reloader = PipelineReloader(state, metrics, config)
-        self._writer = EventWriter(state)
+        self._given = GivenNames(state.db)
+        self._given_version = 0
+        self._writer = EventWriter(state, self._given)
         self._pruner = JournalPruner(state.db)
         self._scheduler = CommitScheduler()
         self._expiry = VoiceprintExpiry(state)
@@ -79,6 +83,7 @@ class Daemon:
         self._wait()
         with health.timing("receive"):
             self._receive()
+        self._name_voices()
         if sessions.waiting and not self._scheduler.is_blocked:
             with health.timing("engine"):
                 sessions.work()
@@ -166,6 +171,14 @@ class Daemon:
         """Takes up any change of the speakers, the model or the settings."""
         if self._reloader.refresh(at_once):
             self._sessions.use(self._reloader.pipeline)
+
+    def _name_voices(self) -> None:
+        """Takes up the names that a person has given to voices on air."""
+        with suppress(sqlite3.Error):  # the next commit reports it
+            self._given.refresh()
+        if self._given.version != self._given_version:
+            self._given_version = self._given.version
+            self._sessions.name_voices(self._given)
 
     def _commit(self) -> bool:
         """Stores the sessions' notes, and then publishes and acknowledges. False if it failed."""

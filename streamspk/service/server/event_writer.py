@@ -1,5 +1,6 @@
 """Turns the sessions' notes into events, and stores them."""
 
+import logging
 from collections.abc import Collection
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -10,24 +11,32 @@ from streamspk import events
 from streamspk.diarization.decisions import FinalTurn, OpenTurn, TurnStart
 from streamspk.diarization.pipeline import Pipeline
 from streamspk.diarization.reports import Stamp, event_of, renamed
+from streamspk.errors import StreamspkError
+from streamspk.scoring.voiceprint import Voiceprint
 from streamspk.service.server.checkpoint import Checkpoint
+from streamspk.service.server.given_names import GivenNames
 from streamspk.service.server.session import Ended, Lost, Note, Session, Started, TurnToStore
+from streamspk.speakers.live import learn_voiceprint
 from streamspk.state.directory import State
 from streamspk.state.matching import put_voices
 from streamspk.store import journal
-from streamspk.store.index import recordings, turns, voices
+from streamspk.store.index import corrections, recordings, turns, voices
+from streamspk.store.index.voice_names import VoiceName
 from streamspk.store.speakers import names_by_id
 from streamspk.units import RATE, to_seconds
+
+log = logging.getLogger(__name__)
 
 
 class EventWriter:
     """Writes events, index rows and checkpoints in one transaction: all or nothing."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, given: GivenNames) -> None:
+        self._given = given
         self._state = state
         self._db = state.db
         self._names: dict[int, str] = {}
-        self._names_revision = -1
+        self._names_version = (-1, -1)
         self.latest_seq = journal.latest_seq(state.db)
 
     def unfinished_runs(self) -> list[Checkpoint]:
@@ -44,10 +53,11 @@ class EventWriter:
         stored: list[tuple[events.Event, bytes]] = []
         with self._state.transaction() as db:
             # Names are read under the write lock, so that none is written after its removal.
-            current = self._state.revision()
-            if current != self._names_revision:
-                self._names = names_by_id(db)
-                self._names_revision = current
+            self._given.refresh()
+            current = self._state.revision(), self._given.version
+            if current != self._names_version:
+                self._names = names_by_id(db) | self._given.by_mention()
+                self._names_version = current
             seq = journal.latest_seq(db)
             now = datetime.now(UTC)
             for stream in streams:
@@ -58,7 +68,7 @@ class EventWriter:
                     stamp = Stamp(seq, checkpoint.stream, checkpoint.run, now)
                     event, mentions = self._event_of(note, stamp)
                     stored.append((event, journal.append(db, event, mentions)))
-                    if isinstance(note, TurnToStore | Ended):
+                    if isinstance(note, OpenTurn | TurnToStore | Ended):
                         self._index(note, checkpoint, pipeline, revision)
                 encoded = msgspec.json.encode(checkpoint)
                 journal.save_run(db, checkpoint.run, now.timestamp(), checkpoint.ended, encoded)
@@ -96,22 +106,44 @@ class EventWriter:
         return event_of(replace(decision, naming=naming), stamp, on_air), mentions
 
     def _index(
-        self, note: TurnToStore | Ended, checkpoint: Checkpoint, pipeline: Pipeline, revision: int
+        self,
+        note: OpenTurn | TurnToStore | Ended,
+        checkpoint: Checkpoint,
+        pipeline: Pipeline,
+        revision: int,
     ) -> None:
         """Brings the run's recording up to date, and adds a final turn with its voiceprint."""
         db = self._db
         recording = recordings.live_recording(db, checkpoint.stream, checkpoint.run)
         recordings.update_live(db, recording, checkpoint.heard, checkpoint.on_air)
-        if isinstance(note, Ended):
+        if not isinstance(note, TurnToStore):
             return
         turn = note.turn
+        given = self._given.of_run(checkpoint.run).get(turn.voice)
         if turn.voiceprint is not None and note.pipeline and not self._is_erased(recording, turn):
             if note.pipeline.recogniser.id != pipeline.recogniser.id:
                 pipeline = note.pipeline
                 revision = 0
+            elif given:
+                self._learn(given, turn.voiceprint, pipeline)
             put_voices(db, recording, {turn.voice: turn.voiceprint}, pipeline, revision)
         aired = None if note.on_air is None else note.on_air + turn.start / RATE
         turns.add_turn(db, recording, turn.voice, turn.start, turn.end, turn.membership, aired)
+        if given and (given.name is None or turn.membership >= pipeline.least_confidence):
+            voice_id = voices.voice_id(db, recording, turn.voice)
+            span = turn.start, turn.end
+            corrections.add(db, recording, voice_id, *span, given.name, None, given.made)
+
+    def _learn(self, given: VoiceName, voiceprint: Voiceprint, pipeline: Pipeline) -> None:
+        """Goes on with the enrollment of a guest whom a person has named on air."""
+        try:
+            learn_voiceprint(self._db, pipeline, given, voiceprint)
+        except StreamspkError:
+            log.warning(
+                "run %s: voice %d sounds like another speaker, and is not learned",
+                given.run,
+                given.voice,
+            )
 
     def _is_erased(self, recording: int, turn: FinalTurn) -> bool:
         """Whether the turn's voice is a removed speaker's, which the engine still remembers.

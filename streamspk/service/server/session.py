@@ -1,6 +1,8 @@
 """One run in the daemon: its audio goes through its engine, and leaves notes to be stored."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 from math import isfinite
 from typing import NamedTuple, TypeAlias
 
@@ -11,7 +13,9 @@ from streamspk.diarization.pipeline import Pipeline
 from streamspk.service.protocol import wire
 from streamspk.service.protocol.hole import Hole
 from streamspk.service.server.checkpoint import Checkpoint
+from streamspk.service.server.given_names import match_of, with_names
 from streamspk.service.server.inbox import Inbox
+from streamspk.store.index.voice_names import VoiceName
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +77,8 @@ class Session:
         self.stored = checkpoint.settled
         self.told = Acknowledged(-1, -1)
         self._pipeline = pipeline
+        self._given: Mapping[int, VoiceName] = {}
+        self._announced: OpenTurn | None = None  # on a person's word, ahead of the engine
         self._engine: Engine | None = None
         # After a restart, a file's engine is brought back by the same audio. Any other is gone.
         if not checkpoint.repeatable or checkpoint.engine_kind != pipeline.diarization_id:
@@ -91,7 +97,29 @@ class Session:
         if pipeline.diarization_id != self.checkpoint.engine_kind:
             self.flush()
         if self._engine:
-            self._engine.pipeline = pipeline
+            self._engine.pipeline = with_names(pipeline, self._given)
+
+    def name_voices(self, given: Mapping[int, VoiceName]) -> bool:
+        """Takes the names that a person has given to voices. True if an open turn changes."""
+        was = self._given
+        self._given = given
+        if given == was:
+            return False
+        if self._engine:
+            self._engine.pipeline = with_names(self._pipeline, given)
+        checkpoint = self.checkpoint
+        noted = len(self.notes)
+        for number, turn in list(checkpoint.open_turns.items()):
+            if turn.voice is None or (turn.voice not in given and turn.voice not in was):
+                continue
+            match = match_of(given.get(turn.voice), turn.naming.llr)
+            naming = match.naming(self._pipeline.least_confidence)
+            if naming.speaker_id != turn.naming.speaker_id:
+                decision = OpenTurn(checkpoint.settled, number, turn.start, turn.voice, naming)
+                self._announced = None
+                self._note([decision])
+                self._announced = decision
+        return len(self.notes) > noted
 
     def work(self) -> tuple[int, int]:
         """Empties the inbox into the engine. Returns the new samples: all, and those of speech."""
@@ -134,7 +162,7 @@ class Session:
         if self._engine is None:
             origin = self.checkpoint.origin
             self._engine = Engine(
-                self._pipeline,
+                with_names(self._pipeline, self._given),
                 start=origin.start,
                 first_turn=origin.first_turn,
                 first_voice=origin.first_voice,
@@ -163,7 +191,7 @@ class Session:
             checkpoint.heard = checkpoint.decided = hole.end
 
     def _note(self, decisions: list[Decision]) -> None:
-        for decision in decisions:
+        for decision in chain.from_iterable(map(self._after_announcing, decisions)):
             # JSON has no NaN: such an event would stop every subscriber that came to it.
             if isinstance(decision, OpenTurn | FinalTurn):
                 naming = decision.naming
@@ -177,6 +205,19 @@ class Session:
                 )
             else:
                 self.notes.append(decision)
+
+    def _after_announcing(self, decision: Decision) -> list[Decision]:
+        """The engine does not know what `name_voices` has announced: it may repeat or undo that."""
+        told = self._announced
+        if told is None or isinstance(decision, TurnStart) or decision.turn != told.turn:
+            return [decision]
+        self._announced = None
+        naming = decision.naming
+        is_same = (decision.voice, naming.speaker_id) == (told.voice, told.naming.speaker_id)
+        if isinstance(decision, OpenTurn):
+            return [] if is_same else [decision]
+        identity = OpenTurn(decision.at, decision.turn, decision.start, decision.voice, naming)
+        return [decision] if is_same else [identity, decision]
 
     def _cut(self, at: int) -> None:
         """Drops the engine, and closes the turns that it left open."""

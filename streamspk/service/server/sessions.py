@@ -11,6 +11,7 @@ from streamspk.service.protocol.wire import Refused
 from streamspk.service.server.checkpoint import Checkpoint
 from streamspk.service.server.commit_scheduler import CommitScheduler
 from streamspk.service.server.event_writer import EventWriter
+from streamspk.service.server.given_names import GivenNames
 from streamspk.service.server.inbox import samples_of
 from streamspk.service.server.metrics import Metrics
 from streamspk.service.server.session import Acknowledged, Session, Started
@@ -65,6 +66,12 @@ class SessionManager:
         for stream in self.streams.values():
             stream.use(pipeline)
             self._changed(stream)
+
+    def name_voices(self, given: GivenNames) -> None:
+        """Gives every session the names that a person has given to its voices."""
+        for stream in self.streams.values():
+            if stream.name_voices(given.of_run(stream.checkpoint.run)):
+                self._changed(stream)
 
     def open(self, peer: bytes, request: wire.Open, arrived: float) -> None:
         """Begins a run, or takes one up again. `opened` is sent after the next commit."""

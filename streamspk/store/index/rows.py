@@ -43,6 +43,16 @@ class Recording(NamedTuple):
         return self.status in ("done", "partial", "live")
 
     @property
+    def stream(self) -> str | None:
+        """A live run's stream."""
+        return None if self.path else self.name.rpartition("/")[0]
+
+    @property
+    def run(self) -> str | None:
+        """A live run's id."""
+        return None if self.path else self.name.rpartition("/")[2]
+
+    @property
     def title(self) -> str:
         return f"{self.name} (channel {self.channel})" if self.channel else self.name
 
@@ -67,7 +77,7 @@ ANY_TIME = AirTimes()
 
 
 class StoredTurn(NamedTuple):
-    """A row of `turns`. `voice` is the voice's number within its recording."""
+    """A row of `turns` or `removed_turns`. `voice` is the voice's number within its recording."""
 
     start: int
     end: int
@@ -75,6 +85,17 @@ class StoredTurn(NamedTuple):
     membership: float
     aired: float | None = None
     correction_id: int | None = None
+    whole_start: int | None = None
+    whole_end: int | None = None
+    is_added: bool = False
+    is_removed: bool = False
+
+    @property
+    def whole(self) -> tuple[int, int]:
+        """Its span before any correction cut it."""
+        if self.whole_start is None or self.whole_end is None:
+            return self.start, self.end
+        return self.whole_start, self.whole_end
 
 
 @dataclass(frozen=True, slots=True)

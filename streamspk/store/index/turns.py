@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from streamspk.store.index import recordings, voices
@@ -29,16 +29,21 @@ class VoiceTotals(NamedTuple):
     corrected_turns: int
 
 
+def _table(turn: StoredTurn) -> str:
+    return "removed_turns" if turn.is_removed else "turns"
+
+
 def add_turns(db: sqlite3.Connection, recording_id: int, turns: Iterable[StoredTurn]) -> None:
     """Adds the turns that are not stored yet. A voice that has no voiceprint is unknown."""
-    query = "INSERT OR IGNORE INTO turns VALUES (?, ?, ?, ?, ?, ?)"
     ids: dict[int, int] = {}
     added = Counter[int]()
-    for start, end, voice, membership, aired, correction_id in turns:
+    for turn in turns:
+        start, end, voice, membership = turn[:4]
         if voice not in ids:
             ids[voice] = voices.voice_id(db, recording_id, voice)
-        row = (ids[voice], int(start), int(end), float(membership), aired, correction_id)
-        if end > start and db.execute(query, row).rowcount:
+        row = (ids[voice], int(start), int(end), float(membership), *turn[4:-1])
+        query = f"INSERT OR IGNORE INTO {_table(turn)} VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        if end > start and db.execute(query, row).rowcount and not turn.is_removed:
             added[ids[voice]] += int(end - start)
     db.executemany(
         "UPDATE voices SET samples = samples + ? WHERE id = ?",
@@ -61,21 +66,45 @@ def add_turn(
     voices.note_heard(db, recording_id, voice)
 
 
-def stored(db: sqlite3.Connection, recording_id: int) -> list[StoredTurn]:
-    """A recording's turns in order of start."""
-    query = (
-        f"SELECT start, end, number, membership, aired, correction_id FROM {_TURNS}"
-        " WHERE recording_id = ? ORDER BY start"
+def stored(
+    db: sqlite3.Connection,
+    recording_id: int,
+    span: tuple[int, int] = (0, 2**62),
+    voice: int | None = None,
+) -> list[StoredTurn]:
+    """A recording's turns in order, removed ones too: all, those begun in a span, or a voice's."""
+    columns = ", ".join(StoredTurn._fields[:-1]).replace("voice", "number")
+    query = " UNION ALL ".join(
+        f"SELECT {columns}, {is_removed} FROM voices v CROSS JOIN {table} ON voice_id = v.id"
+        " WHERE recording_id = :id AND number = coalesce(:voice, number)"
+        " AND start BETWEEN :first AND :last"
+        for is_removed, table in enumerate(("turns", "removed_turns"))
     )
-    return list(map(StoredTurn._make, db.execute(query, (recording_id,))))
+    values = {"id": recording_id, "voice": voice, "first": span[0], "last": span[1]}
+    rows = db.execute(query, values)
+    return sorted(map(StoredTurn._make, rows), key=lambda turn: turn[:3])
+
+
+def exchange(
+    db: sqlite3.Connection,
+    recording_id: int,
+    old: Collection[StoredTurn],
+    new: Collection[StoredTurn],
+) -> None:
+    """Puts new turns in the place of stored ones. It writes only what differs."""
+    for turn in set(old).difference(new):
+        voice_id = voices.voice_id(db, recording_id, turn.voice)
+        query = f"DELETE FROM {_table(turn)} WHERE voice_id = ? AND start = ?"
+        db.execute(query, (voice_id, turn.start))
+        if not turn.is_removed:
+            query = "UPDATE voices SET samples = samples - ? WHERE id = ?"
+            db.execute(query, (turn.end - turn.start, voice_id))
+    add_turns(db, recording_id, set(new).difference(old))
 
 
 def replace_turns(db: sqlite3.Connection, recording_id: int, turns: Iterable[StoredTurn]) -> None:
     """Replaces a recording's turns, and keeps its voices."""
-    own = "SELECT id FROM voices WHERE recording_id = ?"
-    db.execute(f"DELETE FROM turns WHERE voice_id IN ({own})", (recording_id,))
-    db.execute("UPDATE voices SET samples = 0 WHERE recording_id = ?", (recording_id,))
-    add_turns(db, recording_id, turns)
+    exchange(db, recording_id, stored(db, recording_id), list(turns))
 
 
 def _select(

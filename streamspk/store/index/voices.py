@@ -49,6 +49,15 @@ def voice_id(db: sqlite3.Connection, recording_id: int, number: int) -> int:
     return insert(db, "INSERT INTO voices (recording_id, number) VALUES (?, ?)", key)
 
 
+def ids_by_number(db: sqlite3.Connection, recording_id: int) -> dict[int, int]:
+    """The ids of a recording's voices."""
+    return dict(db.execute("SELECT number, id FROM voices WHERE recording_id = ?", (recording_id,)))
+
+
+def number_of(db: sqlite3.Connection, voice_id: int) -> int:
+    return int(db.execute("SELECT number FROM voices WHERE id = ?", (voice_id,)).fetchone()[0])
+
+
 def delete_of(db: sqlite3.Connection, recording_id: int) -> None:
     """Deletes a recording's voices, with their voiceprints and turns."""
     db.execute("DELETE FROM voices WHERE recording_id = ?", (recording_id,))
