@@ -45,6 +45,20 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'streamspk_feed_dead_air_seconds{stream="studio"}', values: 0 0 50 110 170 0}
+      - {series: 'streamspk_feed_dead_air_seconds{stream="news"}', values: 0 9 0 4 0 20}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: StreamspkFeedSilent, exp_alerts: []}
+      - eval_time: 3m
+        alertname: StreamspkFeedSilent
+        exp_alerts:
+          - exp_labels: {severity: critical, stream: studio}
+            exp_annotations:
+              summary: The feed studio carries only silence.
+      - {eval_time: 5m, alertname: StreamspkFeedSilent, exp_alerts: []}
+
+  - interval: 1m
+    input_series:
       - {series: 'streamspk_worst_lag_seconds', values: 0 20 0 9+0x6 0}
     alert_rule_test:
       - {eval_time: 6m, alertname: StreamspkLagging, exp_alerts: []}

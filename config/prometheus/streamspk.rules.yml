@@ -22,6 +22,12 @@ groups:
         annotations:
           summary: The feed {{ $labels.stream }} sends no audio.
 
+      - alert: StreamspkFeedSilent
+        expr: streamspk_feed_dead_air_seconds > 60
+        labels: {severity: critical}
+        annotations:
+          summary: The feed {{ $labels.stream }} carries only silence.
+
       - alert: StreamspkLagging
         expr: streamspk_worst_lag_seconds > 5
         for: 5m

@@ -70,7 +70,11 @@ def _mark(turns: list[StoredTurn], correction: Correction) -> tuple[list[StoredT
     if correction.kind == Kind.OVERLAP:
         return turns, []
     start, end = span = correction.start, correction.end
-    sliver = _SLIVER if correction.kind == Kind.TURN else ROUNDING
+    # An edge that a model has set goes to the turn's own. One that a person has set is exact.
+    is_whole = correction.kind == Kind.TURN
+    before = _SLIVER if is_whole or start == correction.turn_start else ROUNDING
+    after = _SLIVER if is_whole or end == correction.turn_end else ROUNDING
+    sliver = max(before, after)
 
     def fit(turn: StoredTurn) -> tuple[float, bool]:
         common = shared(turn.whole, correction.turn)
@@ -86,8 +90,8 @@ def _mark(turns: list[StoredTurn], correction: Correction) -> tuple[list[StoredT
         if is_out or free < min(sliver, (turn.end - turn.start) / 2, (end - start) / 2):
             pieces.append(turn)
             continue
-        left = start if start - turn.start > sliver else turn.start
-        right = end if turn.end - end > sliver else turn.end
+        left = start if start - turn.start > before else turn.start
+        right = end if turn.end - end > after else turn.end
         marked.append((left, right))
         taken = part(turn, left, right)._replace(
             correction_id=correction.id, is_removed=correction.kind == Kind.REMOVED

@@ -26,17 +26,17 @@ from streamspk.store.index.corrections import Correction, Kind
 from streamspk.store.index.rows import Recording, StoredTurn
 from streamspk.store.speakers import find_person
 from streamspk.times import clock
-from streamspk.units import to_samples
+from streamspk.units import to_samples, to_seconds
 
 
 class Relabelled(NamedTuple):
-    """What a label file has changed. All but `corrections` and `names` are lengths in samples."""
+    """What a label file has changed, in corrections and in seconds of speech."""
 
     corrections: int
-    renamed: int
-    added: int
-    removed: int
-    left: int  # speech that the file does not label, and that stays as it was
+    renamed_s: float
+    added_s: float
+    removed_s: float
+    unlabelled_s: float  # what a partial file leaves as it was
     names: list[str]  # of the people who have gained speech
 
 
@@ -72,15 +72,15 @@ def correct_from(
         new = _differences(heard, wanted, partial, is_live=recording.run is not None)
         amend(state, recording, new)
 
-    def total(*kinds: Kind) -> int:
-        return length(each[1:3] for each in new if each.kind in kinds)
+    def total(*kinds: Kind) -> float:
+        return to_seconds(length(each[1:3] for each in new if each.kind in kinds))
 
     return Relabelled(
         len(new),
-        renamed=total(Kind.TURN, Kind.STRETCH),
-        added=total(Kind.MISSED, Kind.OVERLAP),
-        removed=total(Kind.REMOVED),
-        left=length(without(unlabelled, [], ROUNDING)) if partial else 0,
+        renamed_s=total(Kind.TURN, Kind.STRETCH),
+        added_s=total(Kind.MISSED, Kind.OVERLAP),
+        removed_s=total(Kind.REMOVED),
+        unlabelled_s=to_seconds(length(without(unlabelled, [], ROUNDING))) if partial else 0,
         names=sorted({each.name for each in new if each.name}),
     )
 

@@ -156,16 +156,16 @@ def _load(
     from streamspk.archive.relabel import correct_from
 
     done = correct_from(state, recording, labels, least_confidence, partial)
-    amounts = {"renamed": done.renamed, "added": done.added, "took out": done.removed}
-    parts = [f"{what} {clock(samples, 1)}" for what, samples in amounts.items() if samples]
+    amounts = {"renamed": done.renamed_s, "added": done.added_s, "took out": done.removed_s}
+    parts = [f"{what} {seconds:.1f} s" for what, seconds in amounts.items() if seconds]
     if parts:
         made = counted(done.corrections, "correction")
         print(printable(f"{recording.title}, {made}: {', '.join(parts)} of speech"))
     else:
         print(printable(f"{recording.title} has these labels already."))
-    if done.left:
-        tell(f"The file leaves {clock(done.left, 1)} of speech unlabelled, which stays as it was.")
-    elif done.removed:
+    if done.unlabelled_s:
+        tell(f"The file leaves {done.unlabelled_s:.1f} s unlabelled; that stays as it was.")
+    elif done.removed_s:
         tell("To keep what the file does not label, use --undo, and load it with --partial.")
     return done.names
 

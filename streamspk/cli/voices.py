@@ -20,11 +20,12 @@ from streamspk.cli.speakers import report_learning
 from streamspk.jsonl import json_line
 from streamspk.names import checked_name
 from streamspk.times import clock
-from streamspk.units import RATE, to_seconds
+from streamspk.units import to_seconds
 
 if TYPE_CHECKING:
     from streamspk.archive.search.excerpts import Excerpt
     from streamspk.archive.search.recurring import Recurring
+    from streamspk.state.directory import State
 
 app = typer.Typer()
 voices = typer.Typer(
@@ -56,7 +57,7 @@ def list_(
         for group in groups[:top]:
             excerpts = [best for best, *_ in islice(best_excerpts(opened, group), SAMPLES)]
             files = [
-                clips and _write_clip(clips / f"voice-{group.id}-{n}.wav", e)
+                clips and _write_clip(opened, clips / f"voice-{group.id}-{n}.wav", e)
                 for n, e in enumerate(excerpts, 1)
             ]
             samples = list(zip(excerpts, files, strict=True))
@@ -69,16 +70,12 @@ def list_(
         tell_limits(opened)
 
 
-def _write_clip(path: Path, excerpt: Excerpt) -> Path:
-    import soundfile
-
+def _write_clip(state: State, path: Path, excerpt: Excerpt) -> Path:
+    from streamspk.archive.clips import write_clip
     from streamspk.archive.search.excerpts import cut
-    from streamspk.atomic import writing
 
     (samples,) = cut([excerpt])
-    with writing(path) as file:
-        peak = max(float(abs(samples).max()), 1e-6)
-        soundfile.write(file, samples * (0.9 / peak), RATE, format="WAV")
+    write_clip(state, path, samples * (0.9 / max(float(abs(samples).max()), 1e-6)))
     return path
 
 

@@ -182,7 +182,7 @@ def test_any_labelling_becomes_the_index_also_when_indexed_again(state, tmp_path
         (tmp_path / "a.txt").write_text("".join("{}\t{}\t{}\n".format(*label) for label in edit))
         done = correct_from(state, row, tmp_path / "a.txt", 0.8)
         loads += done.corrections > 0
-        assert done.left or speech(spoken(state, row)) == speech(edit)
+        assert done.unlabelled_s or speech(spoken(state, row)) == speech(edit)
     again = overlay(before, corrections.of_content(state.db, row.content_id))
     assert set(again) == set(turns.stored(state.db, row.id))
     for _ in range(loads):

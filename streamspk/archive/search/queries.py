@@ -3,7 +3,7 @@
 import fnmatch
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -107,27 +107,47 @@ def by_example(state: State, clip: Path, wanted: Filter) -> Iterator[Hit]:
                 yield hit(recording, turn._replace(confidence=confidence))
 
 
-def totals(state: State, wanted: Filter, name: str | None = None) -> list[Airtime]:
-    """One speaker's airtime, or everyone's: the longest first, and the unknown voices' last."""
+class Tally:
+    """Adds up recordings' speech: everyone's, or that under one name."""
+
+    def __init__(self, name: str | None) -> None:
+        self._name = name
+        self._sums: dict[str | None, TurnTotals] = defaultdict(TurnTotals)
+        self._recordings = Counter[str | None]()
+
+    def add(self, speech: Mapping[str | None, TurnTotals]) -> None:
+        for speaker in sorted(speech, key=lambda speaker: speaker or ""):
+            if self._name in (None, speaker):
+                self._sums[speaker].add(speech[speaker].turns, speech[speaker].samples)
+                self._recordings[speaker] += 1
+
+    def rows(self) -> list[Airtime]:
+        """The longest first, and the unknown voices' last."""
+        rows = [
+            Airtime(speaker, to_seconds(speech.samples), speech.turns, self._recordings[speaker])
+            for speaker, speech in self._sums.items()
+        ]
+        return sorted(rows, key=lambda row: math.inf if row.speaker is None else -row.seconds)
+
+
+def searched(
+    state: State, wanted: Filter, name: str | None
+) -> tuple[str | None, Sequence[tuple[Recording, list[int] | None]]]:
+    """A name as the index spells it, and the recordings that count, with its voices in each."""
     index = state.index()
-    places: Iterable[tuple[Recording, list[int] | None]]
-    if name is None:
-        admitted = list(filter(wanted.admits, index.recordings()))
-        counted = counted_once(admitted)
-        places = [(recording, None) for recording in admitted if recording.id in counted]
-    else:
+    if name is not None:
         name, voices = _person(state, name, wanted.least_confidence)
-        places = _places(index, voices, wanted)
-    sums: dict[str | None, TurnTotals] = defaultdict(TurnTotals)
-    recordings = Counter[str | None]()
+        return name, _places(index, voices, wanted)
+    admitted = list(filter(wanted.admits, index.recordings()))
+    counted = counted_once(admitted)
+    return None, [(recording, None) for recording in admitted if recording.id in counted]
+
+
+def totals(state: State, wanted: Filter, name: str | None = None) -> list[Airtime]:
+    """One speaker's airtime, or everyone's."""
+    index = state.index()
+    name, places = searched(state, wanted, name)
+    tally = Tally(name)
     for recording, among in places:
-        airtimes = index.airtimes(recording, wanted.least_confidence, among, wanted.times)
-        for speaker in sorted(airtimes, key=lambda speaker: speaker or ""):
-            if name in (None, speaker):
-                sums[speaker].add(airtimes[speaker].turns, airtimes[speaker].samples)
-                recordings[speaker] += 1
-    rows = [
-        Airtime(speaker, to_seconds(speech.samples), speech.turns, recordings[speaker])
-        for speaker, speech in sums.items()
-    ]
-    return sorted(rows, key=lambda row: math.inf if row.speaker is None else -row.seconds)
+        tally.add(index.airtimes(recording, wanted.least_confidence, among, wanted.times))
+    return tally.rows()

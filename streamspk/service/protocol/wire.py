@@ -143,6 +143,7 @@ class StreamReport(msgspec.Struct, frozen=True):
     audio_s: float
     silent_s: float
     lag_s: float
+    dead_air_s: float = 0
 
 
 class StatusReport(_Reply, frozen=True, tag="report"):

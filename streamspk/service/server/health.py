@@ -65,6 +65,10 @@ class HealthMonitor:
         metrics.feed_silence_s = {
             name: max(now - last, 0) for name, last in (self._absent() | live).items()
         }
+        metrics.feed_dead_air_s = {
+            name: sessions.streams[name].dead_air.seconds if name in live else 0
+            for name in metrics.feed_silence_s
+        }
         waits_s = [_waited_s(stream, now) for stream in sessions.streams.values()]
         metrics.worst_lag.set(max([sessions.worst_lag_s, *waits_s]))
         sessions.worst_lag_s = 0.0
@@ -100,6 +104,7 @@ class HealthMonitor:
                 to_seconds(stream.checkpoint.heard),
                 max(now - stream.last_audio, 0),
                 max(stream.lag_s, _waited_s(stream, now)),
+                stream.dead_air.seconds,
             )
         return tuple(report for _, report in sorted(reports.items()))
 

@@ -30,6 +30,7 @@ class Metrics:
         self.release = version("streamspk")
         # Replaced whole, since another thread reads it.
         self.feed_silence_s: Mapping[str, float] = {}
+        self.feed_dead_air_s: Mapping[str, float] = {}
         self.url: str | None = None
         self._server: WSGIServer | None = None
         prometheus.ProcessCollector(registry=registry)
@@ -99,12 +100,14 @@ class Metrics:
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         """The series whose labels come and go. The registry calls it at each scrape."""
-        family = GaugeMetricFamily(
-            "streamspk_feed_silence_seconds", "Time since a feed's last audio.", labels=["stream"]
-        )
-        for stream, silent_s in self.feed_silence_s.items():
-            family.add_metric([stream], silent_s)
-        yield family
+        for name, text, by_stream in (
+            ("silence", "Time since a feed's last audio.", self.feed_silence_s),
+            ("dead_air", "Audio since a feed last carried any sound.", self.feed_dead_air_s),
+        ):
+            family = GaugeMetricFamily(f"streamspk_feed_{name}_seconds", text, labels=["stream"])
+            for stream, seconds in by_stream.items():
+                family.add_metric([stream], seconds)
+            yield family
 
     def count(self, event: events.Event) -> None:
         """Counts an event that has been stored."""

@@ -13,6 +13,7 @@ from streamspk.diarization.pipeline import Pipeline
 from streamspk.service.protocol import wire
 from streamspk.service.protocol.hole import Hole
 from streamspk.service.server.checkpoint import Checkpoint
+from streamspk.service.server.dead_air import DeadAir
 from streamspk.service.server.given_names import match_of, with_names
 from streamspk.service.server.inbox import Inbox
 from streamspk.store.index.voice_names import VoiceName
@@ -74,6 +75,7 @@ class Session:
         self.last_message = self.last_audio = 0.0
         self.lagging_since: float | None = None
         self.lag_s = 0.0
+        self.dead_air = DeadAir()
         self.stored = checkpoint.settled
         self.told = Acknowledged(-1, -1)
         self._pipeline = pipeline
@@ -175,6 +177,8 @@ class Session:
         before = engine.speech
         self.checkpoint.heard = self._position
         self._note(engine.push(samples))
+        if self.checkpoint.live:
+            self.dead_air.push(samples, engine.speech > before)
         return engine.speech - before
 
     def _skip(self, hole: Hole) -> None:
