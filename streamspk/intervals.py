@@ -1,10 +1,11 @@
 """Arithmetic on spans of time: pairs of a start and an end."""
 
-from bisect import bisect_right
-from collections.abc import Iterable
-from typing import TypeAlias
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 Span: TypeAlias = tuple[int, int]
+T = TypeVar("T", bound=tuple[Any, ...])
 
 
 def length(spans: Iterable[Span]) -> int:
@@ -14,6 +15,23 @@ def length(spans: Iterable[Span]) -> int:
 def shared(a: Span, b: Span) -> int:
     """The length of the time that is in both."""
     return max(min(a[1], b[1]) - max(a[0], b[0]), 0)
+
+
+def likeness(a: Span, b: Span) -> float:
+    """The time in both over the time in either."""
+    return shared(a, b) / (length([a, b]) - shared(a, b))
+
+
+def overlapping(turns: Sequence[T]) -> Callable[[Span], list[T]]:
+    """For tuples that begin with a span, in order of start: a search for those that meet a span."""
+    longest = max((turn[1] - turn[0] for turn in turns), default=0)
+
+    def find(span: Span) -> list[T]:
+        first = bisect_left(turns, span[0] - longest, key=lambda turn: turn[0])
+        last = bisect_left(turns, span[1], key=lambda turn: turn[0])
+        return [turn for turn in turns[first:last] if turn[1] > span[0]]
+
+    return find
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:

@@ -121,7 +121,7 @@ def _correct_stretch(
     if not were and (name is None or recording.run):
         raise StreamspkError(f"nobody speaks at {span_text(*place)} in {recording.title}")
     end = min(end, max([recording.samples, *(turn.end for turn in were)]))
-    kind = Kind.STRETCH if were else Kind.MISSED
+    kind = Kind.STRETCH if were else Kind.LABEL
     (added,) = amend(state, recording, [Correction(0, start, end, name=name, kind=kind)])
     by_voice: dict[int, list[NamedTurn]] = {}
     for turn in were:

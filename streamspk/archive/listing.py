@@ -15,8 +15,6 @@ from streamspk.store.index.rows import Recording
 from streamspk.times import rfc3339
 from streamspk.units import to_seconds
 
-_KINDS = {Kind.MISSED.value: "added", Kind.OVERLAP.value: "added"}
-
 
 class ListedCorrection(msgspec.Struct, frozen=True):
     """A correction. Times are seconds. docs/corrections.md explains the fields."""
@@ -59,7 +57,7 @@ def list_corrections(state: State, rows: Iterable[Recording]) -> Iterator[Listed
                 to_seconds(each.start),
                 to_seconds(each.end),
                 each.name,
-                _KINDS.get(each.kind, each.kind),
+                Kind.LABEL.value if each.kind == Kind.OVERLAP else each.kind,
                 _status(each, known, applied),
                 is_learned and each.id in applied,
                 None if each.made is None else rfc3339(each.made),

@@ -5,9 +5,11 @@ is laying the others again.
 """
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable
+from itertools import chain, count
 
-from streamspk.intervals import Span, length, shared, without
+from streamspk.intervals import Span, length, likeness, shared, without
 from streamspk.store.index.corrections import Correction, Kind
 from streamspk.store.index.rows import StoredTurn
 from streamspk.units import RATE
@@ -48,53 +50,74 @@ def overlay(turns: Iterable[StoredTurn], corrections: Iterable[Correction]) -> l
     first_new_voice = max((turn.voice for turn in pieces), default=0) + 1
     new_voices: dict[str | None, int] = {}
     for correction in corrections:
-        span = correction.start, correction.end
         first = bisect_left(pieces, correction.start - longest, key=lambda turn: turn.start)
         last = bisect_left(pieces, correction.end, key=lambda turn: turn.start)
-        near, marked = _mark(pieces[first:last], correction)
-        if correction.kind in (Kind.MISSED, Kind.OVERLAP):
-            for start, end in without([span], marked, ROUNDING):
-                voice = new_voices.setdefault(correction.name, first_new_voice + len(new_voices))
-                near.append(StoredTurn(start, end, voice, 1.0, None, correction.id, is_added=True))
-                longest = max(longest, end - start)
-        pieces[first:last] = near
-        pieces.sort(key=lambda turn: turn.start)  # a cut piece may begin after other turns
+        near = pieces[first:last]
+        if correction.kind in (Kind.LABEL, Kind.OVERLAP):
+            own = new_voices.setdefault(correction.name, first_new_voice + len(new_voices))
+            near = _add(near, correction, own)
+            longest = max(longest, correction.end - correction.start)
+        else:
+            near = _mark(near, correction)
+        # No new piece begins after the correction's end, so the later turns stay in order.
+        pieces[first:last] = sorted(near, key=lambda turn: turn.start)
     return pieces
 
 
-def _mark(turns: list[StoredTurn], correction: Correction) -> tuple[list[StoredTurn], list[Span]]:
-    """The turns, cut where the correction begins and ends, and the spans that it has taken.
+def _cut(turn: StoredTurn, left: int, right: int, correction: Correction) -> list[StoredTurn]:
+    """A turn's pieces, of which the one between these times has the correction."""
+    is_removed = correction.kind in (Kind.REMOVED, Kind.LABEL)
+    taken = part(turn, left, right)._replace(correction_id=correction.id, is_removed=is_removed)
+    pieces = part(turn, turn.start, left), taken, part(turn, right, turn.end)
+    return [piece for piece in pieces if piece.end > piece.start]
+
+
+def _mark(turns: list[StoredTurn], correction: Correction) -> list[StoredTurn]:
+    """The turns, cut where the correction begins and ends.
 
     Where two overlap, the correction is of the one that fits it better.
     """
-    if correction.kind == Kind.OVERLAP:
-        return turns, []
-    start, end = span = correction.start, correction.end
+    start, end = correction.start, correction.end
     # An edge that a model has set goes to the turn's own. One that a person has set is exact.
     is_whole = correction.kind == Kind.TURN
     before = _SLIVER if is_whole or start == correction.turn_start else ROUNDING
     after = _SLIVER if is_whole or end == correction.turn_end else ROUNDING
-    sliver = max(before, after)
 
     def fit(turn: StoredTurn) -> tuple[float, bool]:
-        common = shared(turn.whole, correction.turn)
-        union = length([turn.whole, correction.turn]) - common
-        return common / union, turn.voice == correction.voice
+        return likeness(turn.whole, correction.turn), turn.voice == correction.voice
 
     pieces = []
     marked: list[Span] = []
     for turn in sorted(turns, key=fit, reverse=True):
-        inside = max(start, turn.start), min(end, turn.end)
-        free = length(without([inside], marked)) if shared(span, turn[:2]) else 0
-        is_out = turn.is_removed and correction.kind != Kind.MISSED
-        if is_out or free < min(sliver, (turn.end - turn.start) / 2, (end - start) / 2):
+        free = length(without([(max(start, turn.start), min(end, turn.end))], marked))
+        least = min(max(before, after), (turn.end - turn.start) / 2, (end - start) / 2)
+        if turn.is_removed or free < least:
             pieces.append(turn)
             continue
         left = start if start - turn.start > before else turn.start
         right = end if turn.end - end > after else turn.end
         marked.append((left, right))
-        taken = part(turn, left, right)._replace(
-            correction_id=correction.id, is_removed=correction.kind == Kind.REMOVED
-        )
-        pieces += [part(turn, turn.start, left), taken, part(turn, right, turn.end)]
-    return [piece for piece in pieces if piece.end > piece.start], marked
+        pieces += _cut(turn, left, right, correction)
+    return pieces
+
+
+def _add(turns: list[StoredTurn], correction: Correction, new_voice: int) -> list[StoredTurn]:
+    """The turns and a label's own. That has the voice of the speech which it replaces, if any."""
+    start, end = span = correction.start, correction.end
+    pieces = []
+    for turn in turns:
+        if correction.kind == Kind.LABEL and not turn.is_removed and shared(span, turn[:2]):
+            left = start if start - turn.start > ROUNDING else turn.start
+            right = end if turn.end - end > ROUNDING else turn.end
+            pieces += _cut(turn, left, right, correction)
+        else:
+            pieces.append(turn)
+    busy = {turn.voice for turn in pieces if not turn.is_removed and shared(span, turn[:2])}
+    replaced = Counter[int]()
+    for turn in pieces:
+        if turn.is_removed and not turn.is_added:
+            replaced[turn.voice] += shared(span, turn[:2])
+    own = [voice for voice, samples in replaced.items() if samples and voice == correction.voice]
+    main = [voice for voice, samples in replaced.most_common() if 2 * samples > end - start]
+    voice = next(voice for voice in chain(own, main, count(new_voice)) if voice not in busy)
+    return [*pieces, StoredTurn(start, end, voice, 1.0, None, correction.id, is_added=True)]

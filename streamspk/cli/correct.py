@@ -6,10 +6,7 @@ from typing import Annotated
 
 import typer
 
-from streamspk.archive import correct as correcting
-from streamspk.archive.listing import ListedCorrection, corrected_recordings, list_corrections
 from streamspk.archive.places import Place, Stretch, Voice, is_on_air, parse_place, span_text
-from streamspk.archive.search.lookup import find_recording
 from streamspk.cli.options import (
     ConfigOption,
     JsonOption,
@@ -83,6 +80,9 @@ def correct(
     """Overrule the name of a turn, a stretch or a voice. It survives indexing again and a change
     of model.
     """
+    from streamspk.archive import correct as correcting
+    from streamspk.archive.search.lookup import find_recording
+
     if sum([name is not None, undo, labels is not None]) != 1 or (labels and time is not None):
         raise typer.BadParameter("give either PLACE and NAME, or --undo, or --from")
     with usage():
@@ -138,8 +138,10 @@ def _describe(recording: Recording, place: Place, were: list[NamedTurn], name: s
 
 
 def _undo(state: State, recording: Recording, place: Place | None, whole_voice: bool) -> None:
+    from streamspk.archive.correct import undo
+
     before = list_speakers(state.db)
-    withdrawn = correcting.undo(state, recording, place, whole_voice)
+    withdrawn = undo(state, recording, place, whole_voice)
     print(f"Withdrew the correction of {counted(withdrawn, 'turn')}.")
     after = {speaker.id: speaker for speaker in list_speakers(state.db)}
     for speaker in before:
@@ -158,9 +160,10 @@ def _load(
     done = correct_from(state, recording, labels, least_confidence, partial)
     amounts = {"renamed": done.renamed_s, "added": done.added_s, "took out": done.removed_s}
     parts = [f"{what} {seconds:.1f} s" for what, seconds in amounts.items() if seconds]
-    if parts:
+    if done.corrections:
         made = counted(done.corrections, "correction")
-        print(printable(f"{recording.title}, {made}: {', '.join(parts)} of speech"))
+        what = f"{', '.join(parts)} of speech" if parts else "only the turns' edges have changed"
+        print(printable(f"{recording.title}, {made}: {what}"))
     else:
         print(printable(f"{recording.title} has these labels already."))
     if done.unlabelled_s:
@@ -183,6 +186,9 @@ def list_(
     config: ConfigOption = None,
 ) -> None:
     """List the corrections, and which of them were learned."""
+    from streamspk.archive.listing import ListedCorrection, corrected_recordings, list_corrections
+    from streamspk.archive.search.lookup import find_recording
+
     opened, settings = open_to_list(state, config)
     with opened:
         if recording is None:

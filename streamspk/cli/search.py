@@ -11,7 +11,6 @@ import typer
 from streamspk.archive.hits import Hit
 from streamspk.archive.search import queries as searches
 from streamspk.archive.search import reports
-from streamspk.archive.search.lookup import find_recording
 from streamspk.archive.search.reports import By
 from streamspk.cli.options import (
     ConfigOption,
@@ -189,6 +188,8 @@ def turns(
     config: ConfigOption = None,
 ) -> None:
     """Show who speaks when in one indexed recording."""
+    from streamspk.archive.search.lookup import find_recording
+
     opened, settings = open_state(state, config)
     with opened:
         least = chosen_filter(settings, least_confidence).least_confidence

@@ -29,7 +29,6 @@ from streamspk.store.index.corrections import count_naming
 from streamspk.store.setup import Setup
 from streamspk.store.speakers import Speaker, find_person, list_speakers
 from streamspk.times import parse_clock
-from streamspk.tuning import MIN_ENROLL_S
 from streamspk.units import to_seconds
 
 if TYPE_CHECKING:
@@ -186,6 +185,8 @@ def describe_enrollment(report: EnrollmentReport) -> str:
 
 def report_learning(learned: Learned) -> None:
     """Says what enrollments have gained from corrections. A refusal ends the command."""
+    from streamspk.tuning import MIN_ENROLL_S
+
     for report in learned.reports:
         print(printable(describe_enrollment(report)))
         warn_of_double(report)

@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamspk.archive.correct import correct
 from streamspk.archive.places import parse_voice
-from streamspk.archive.search.lookup import find_recording
 from streamspk.archive.search.queries import totals
 from streamspk.cli.options import ConfigOption, JsonOption, StateOption, open_state, printable, tell
 from streamspk.cli.results import ChannelOption, chosen_filter, counted, tell_limits
@@ -130,6 +128,9 @@ def name_(
     config: ConfigOption = None,
 ) -> None:
     """Enroll an unknown voice, of the archive or on air, and name it throughout the index."""
+    from streamspk.archive.correct import correct
+    from streamspk.archive.search.lookup import find_recording
+
     *which, name = words
     is_recurring = len(which) == 1 and re.fullmatch(r"[0-9]{1,18}", which[0])
     voice = parse_voice(which[1]) if len(which) == 2 else None

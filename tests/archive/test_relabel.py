@@ -11,6 +11,8 @@ from streamspk.archive.overlay import overlay
 from streamspk.archive.relabel import correct_from
 from streamspk.intervals import merged
 from streamspk.store.index import corrections, recordings, turns
+from streamspk.store.index.rows import StoredTurn
+from streamspk.units import RATE
 from tests.archive.made import add_heard, spoken
 
 TALK = [(0, 10, "Ada"), (10, 20, "Ben"), (22, 40, "Ada"), (30, 32, 3), (40, 50, 3), (50, 60, "Ben")]
@@ -77,6 +79,7 @@ def test_moved_added_and_deleted_labels_are_followed_and_one_undo_takes_all_back
         "Ben": [(10.3, 20), (25, 26), (50, 66)],
         "unknown-3": [(30, 32)],
     }
+    assert len(spoken(state, show)) == 6
     assert "unknown  0:00:02" in run("search", "--totals").stdout
     run("correct", "the show", "--undo")
     assert turns.stored(state.db, show.id) == before
@@ -165,6 +168,20 @@ def test_a_bad_file_is_named_and_changes_nothing(run, state, tmp_path, name, tex
     assert corrections.corrected_contents(state.db) == []
 
 
+def test_labels_hold_over_the_other_turns_of_a_later_model(state, show, load, tmp_path):
+    (tmp_path / "a.txt").write_text("0\t12\tCora\n12\t20\tBen\n22\t66\tDan\n")
+    load(tmp_path / "a.txt")
+    made = corrections.of_content(state.db, show.content_id)
+    names = {each.id: each.name for each in made}
+    later = [StoredTurn(a * RATE, b * RATE, 1, 1.0) for a, b in ((0, 5), (5, 20), (23, 64))]
+    found = [turn for turn in overlay(later, made) if not turn.is_removed]
+    assert [(t.start / RATE, t.end / RATE, t.voice, names[t.correction_id]) for t in found] == [
+        (0, 12, 1, "Cora"),
+        (12, 20, 1, "Ben"),
+        (22, 66, 1, "Dan"),
+    ]
+
+
 def labellings(names):
     """Turns of which two may overlap, unless they are one person's."""
     spans = st.lists(st.tuples(st.integers(0, 30), st.integers(0, 30)), max_size=3).map(merged)
@@ -172,10 +189,20 @@ def labellings(names):
     return by_name.map(lambda own: sorted((*s, n) for n in own for s in own[n])).filter(bool)
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=60)
-@given(labellings(["Ada", "Ben", "Eve"]), st.lists(labellings(["Ada", "Ben", "Zoe"]), max_size=2))
-def test_any_labelling_becomes_the_index_also_when_indexed_again(state, tmp_path, heard, edits):
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=40)
+@given(
+    labellings(["Ada", "Ben", "Eve"]),
+    st.booleans(),
+    st.lists(labellings(["Ada", "Ben", "Zoe"]), min_size=1, max_size=3),
+)
+def test_any_labelling_becomes_the_index_also_when_indexed_again(
+    state, tmp_path, heard, has_double, edits
+):
     row = add_heard(state, "/a.wav", heard, seconds=30)
+    if has_double:  # two voices have one name, and may overlap
+        state.db.execute(
+            "UPDATE voices SET speaker_id = (SELECT min(speaker_id) FROM voices) WHERE number < 3"
+        )
     before = turns.stored(state.db, row.id)
     loads = 0
     for edit in edits:
@@ -183,6 +210,7 @@ def test_any_labelling_becomes_the_index_also_when_indexed_again(state, tmp_path
         done = correct_from(state, row, tmp_path / "a.txt", 0.8)
         loads += done.corrections > 0
         assert done.unlabelled_s or speech(spoken(state, row)) == speech(edit)
+        assert not correct_from(state, row, tmp_path / "a.txt", 0.8).corrections
     again = overlay(before, corrections.of_content(state.db, row.content_id))
     assert set(again) == set(turns.stored(state.db, row.id))
     for _ in range(loads):

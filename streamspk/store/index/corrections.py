@@ -24,10 +24,10 @@ _IS_APPLIED = (
 class Kind(StrEnum):
     """What a correction says of its stretch."""
 
-    TURN = "turn"  # the turn there is theirs, wherever just a model puts its edges
+    TURN = "turn"  # the turn there is theirs, wherever a model puts its edges
     STRETCH = "stretch"  # the speech between these very times is theirs
-    MISSED = "missed"  # the same, and they speak also where a model found no speech
-    OVERLAP = "overlap"  # they speak too, beside whoever a model found
+    LABEL = "label"  # it is one turn of theirs, in place of whatever a model found
+    OVERLAP = "overlap"  # it is one turn of theirs, beside whatever a model found
     REMOVED = "removed"  # the turn there is no speech
 
 

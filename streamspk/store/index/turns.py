@@ -94,8 +94,11 @@ def exchange(
     """Puts new turns in the place of stored ones. It writes only what differs."""
     for turn in set(old).difference(new):
         voice_id = voices.voice_id(db, recording_id, turn.voice)
-        query = f"DELETE FROM {_table(turn)} WHERE voice_id = ? AND start = ?"
-        db.execute(query, (voice_id, turn.start))
+        db.execute(
+            f"DELETE FROM {_table(turn)} WHERE voice_id = ? AND start = ? AND end = ?"
+            " AND (correction_id, whole_start, whole_end, is_added) IS (?, ?, ?, ?)",
+            (voice_id, turn.start, turn.end, *turn[5:-1]),
+        )
         if not turn.is_removed:
             query = "UPDATE voices SET samples = samples - ? WHERE id = ?"
             db.execute(query, (turn.end - turn.start, voice_id))

@@ -1,4 +1,4 @@
--- archive/overlay.py says what each kind does to the turns.
+-- store/index/corrections.py says what each kind means.
 ALTER TABLE corrections ADD COLUMN kind TEXT NOT NULL DEFAULT 'turn';
 -- The turn that it was made on, if any. It tells two turns at one time apart.
 ALTER TABLE corrections ADD COLUMN turn_start INTEGER;
@@ -23,9 +23,9 @@ CREATE TABLE removed_turns (
     correction_id INTEGER REFERENCES corrections ON DELETE SET NULL,
     whole_start INTEGER,
     whole_end INTEGER,
-    is_added INTEGER NOT NULL,
-    PRIMARY KEY (voice_id, start)
-) WITHOUT ROWID;
+    is_added INTEGER NOT NULL
+);
+CREATE INDEX removed_turns_by_voice ON removed_turns (voice_id, start);
 CREATE INDEX removed_turns_by_correction ON removed_turns (correction_id);
 
 -- The corrected speech that an enrollment clip was cut from.
