@@ -16,6 +16,7 @@ from streamspk.archive.search import queries, reports
 from streamspk.archive.search.lookup import find_recording
 from streamspk.config import Config
 from streamspk.errors import StreamspkError
+from streamspk.names import checked_name
 from streamspk.state.directory import State
 from streamspk.store.folder import require_state
 from streamspk.store.index.rows import AirTimes, Recording
@@ -45,12 +46,6 @@ def _place(where: Where) -> places.Place:
         start, end = where
         return places.stretch(_samples(start), _samples(end))
     return places.Moment(_samples(where))
-
-
-def _checked(learned: Learned) -> Learned:
-    if learned.refused:
-        raise StreamspkError(f"corrected, but not learned: {'; '.join(learned.refused)}")
-    return learned
 
 
 class Review(ABC):
@@ -121,10 +116,15 @@ class Review(ABC):
             self._learn(row, None, False, force)
         return done
 
-    def _learn(self, row: Recording, place: places.Place | None, voice: bool, force: bool) -> None:
+    def _learn(
+        self, row: Recording, place: places.Place | None, voice: bool, force: bool
+    ) -> Learned:
         from streamspk.archive.learn import learn
 
-        _checked(learn(self._state, row, place, voice, force))
+        learned = learn(self._state, row, place, voice, force)
+        if learned.refused:
+            raise StreamspkError(f"corrected, but not learned: {'; '.join(learned.refused)}")
+        return learned
 
     def undo(
         self,
@@ -160,13 +160,12 @@ class Review(ABC):
         channel: int | None = None,
     ) -> Learned:
         """Names and enrolls the voice `unknown-N` of a file, or of a stream that is on air."""
-        from streamspk.archive.name_voice import name_voice
-
         if (voice := places.parse_voice(label)) is None:
             raise StreamspkError(f"'{label}' is not an unknown voice's label, like unknown-3")
         row = self._recording(recording, channel)
         least = self._config.least_confidence
-        return _checked(name_voice(self._state, row, voice.number, name, least, force))
+        correcting.correct(self._state, row, voice, checked_name(name), True, least)
+        return self._learn(row, voice, True, force)
 
     def turns(self, recording: PathLike, *, channel: int | None = None) -> list[Hit]:
         """An indexed recording's turns."""

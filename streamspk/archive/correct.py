@@ -75,7 +75,9 @@ def correct(
     to all its voice's turns; a `Voice` spares those that a person has given to someone else. On
     air, a voice's open and later turns get the name too. A stretch without speech becomes a turn.
     """
-    state.update_index()
+    # That takes seconds after an enrollment, and only tells the old names. A caption cannot wait.
+    if not places.is_on_air(state, recording):
+        state.update_index()
     with state.transaction():
         recording = current(state, recording)
         name = None if name is None else stored_name(state, name)

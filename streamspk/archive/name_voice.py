@@ -1,12 +1,11 @@
-"""Enrolls an unknown voice: one recording's by its label, or a recurring one by its id."""
+"""Enrolls a recurring voice. One recording's voice is corrected and learned instead."""
 
 import time
 from dataclasses import replace
 from itertools import islice
 
-from streamspk.archive.correct import correct, name_later_turns, stored_name
-from streamspk.archive.learn import Learned, learn, learn_voice
-from streamspk.archive.places import Voice
+from streamspk.archive.correct import name_later_turns, stored_name
+from streamspk.archive.learn import Learned, learn_voice
 from streamspk.archive.search.excerpts import ENROLL_RECORDINGS, best_excerpts, enrollment_clips
 from streamspk.archive.search.recurring import Recurring
 from streamspk.errors import StreamspkError
@@ -14,23 +13,6 @@ from streamspk.names import checked_name
 from streamspk.speakers.enroll import EnrollmentReport, conclude, enroll
 from streamspk.state.directory import State
 from streamspk.store.index import voices
-from streamspk.store.index.rows import Recording
-
-
-def name_voice(
-    state: State,
-    recording: Recording,
-    voice: int,
-    name: str,
-    least_confidence: float,
-    force: bool = False,
-) -> Learned:
-    """Corrects the voice `unknown-N` of a file or a live run, and learns it.
-
-    The correction stands even if the learning is refused.
-    """
-    correct(state, recording, Voice(voice), checked_name(name), True, least_confidence)
-    return learn(state, recording, Voice(voice), True, force)
 
 
 def name_recurring(state: State, group_id: int, name: str, force: bool = False) -> Learned:

@@ -21,6 +21,7 @@ from streamspk.cli.results import (
     ChannelOption,
     CsvOption,
     PathOption,
+    RecordingArgument,
     chosen_filter,
     counted,
     print_records,
@@ -39,9 +40,7 @@ app = typer.Typer()
 
 @app.command()
 def correct(
-    recording: Annotated[
-        str, typer.Argument(metavar="RECORDING", help="A file, or a name as `search` prints it.")
-    ],
+    recording: RecordingArgument,
     time: Annotated[
         str | None,
         typer.Argument(

@@ -33,6 +33,9 @@ PathOption = Annotated[
         help="Only recordings whose path holds this text, or fits this pattern.",
     ),
 ]
+RecordingArgument = Annotated[
+    str, typer.Argument(metavar="RECORDING", help="A file, or a name as `search` prints it.")
+]
 ChannelOption = Annotated[
     int | None, typer.Option("--channel", min=1, metavar="N", help="As `recordings` shows it.")
 ]

@@ -27,6 +27,7 @@ from streamspk.cli.results import (
     CsvOption,
     LeastConfidenceOption,
     PathOption,
+    RecordingArgument,
     chosen_filter,
     counted,
     print_records,
@@ -174,9 +175,7 @@ def _cell(row: searches.Airtime | reports.Row, field: str) -> object:
 
 @app.command()
 def turns(
-    recording: Annotated[
-        str, typer.Argument(metavar="RECORDING", help="A file, or a name as `search` prints it.")
-    ],
+    recording: RecordingArgument,
     totals: Annotated[
         bool, typer.Option("--totals", help="Each speaker's and each unknown voice's talk time.")
     ] = False,

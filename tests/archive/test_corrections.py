@@ -14,6 +14,7 @@ from streamspk.archive.correct import correct, undo
 from streamspk.archive.places import Moment, Stretch, parse_place, turn_at
 from streamspk.errors import StreamspkError
 from streamspk.intervals import merged, without
+from streamspk.store import journal
 from streamspk.store.index import recordings, turns
 from streamspk.store.index.rows import StoredTurn
 from streamspk.times import clock
@@ -180,6 +181,16 @@ def test_corrections_are_listed_as_a_table_csv_and_json(run, state):
     _, time, *_ = run("corrections", "show").stdout.splitlines()[1].split()
     run("correct", "show", time, "--undo")
     assert listed(run, "show") == []
+
+
+def test_a_streams_name_means_its_run_on_air_which_waits_for_no_model(state, run):
+    with state.transaction() as db:
+        for name in ("earlier", "now"):
+            turns.add_turn(db, recordings.live_recording(db, "studio", name), 3, 0, RATE, 1.0)
+        journal.save_run(db, "now", 0, None, b'{"open_turns": {}}')
+        db.execute("UPDATE voices SET revision = 0")
+        db.execute("UPDATE setup SET model = 'lost.npz', revision = revision + 1")
+    assert run("correct", "studio", "unknown-3", "Cora").stdout.startswith("studio/now, 1 turn")
 
 
 def test_a_correction_loads_no_engine(state, show):

@@ -57,7 +57,6 @@ def find_file(rows: Sequence[Recording], given: str) -> list[Recording]:
 def find_recording(state: State, given: str, channel: int | None = None) -> Recording:
     """The one recording that goes by this name, or the best of several with the same audio."""
     pieces = {as_text(Path(given).name), as_text(resolved(Path(given)).name)}
-    state.update_index()
     rows = [row for row in containing(state.db, pieces) if row.has_turns]
     found = _matching(rows, given, channel)
     # A stream's name alone means the run that is on air.
