@@ -80,17 +80,17 @@ def test_a_guest_is_named_in_her_first_turn_known_later_and_erased(own_rig, cli,
 
 
 @pytest.fixture
-def run(cli, enrolled, voices):
+def run(cli, state, voices):
     """Runs a command on a state in which the guest spoke for 12 s in each of two ended runs."""
-    pipeline = enrolled.pipeline()
-    with enrolled.transaction() as db:
+    pipeline = state.pipeline()
+    with state.transaction() as db:
         for number in range(2):
             live = live_recording(db, "radio", f"r{number}")
             speech = voices["guest"][12 * number * RATE :][: 12 * RATE]
             own = {3: pipeline.recogniser.voiceprint(speech)}
-            put_voices(db, live, own, pipeline, enrolled.revision())
+            put_voices(db, live, own, pipeline, state.revision())
             add_turn(db, live, 3, 0, 12 * RATE, 1.0)
-    return lambda *arguments, **options: cli(*arguments, "--state", enrolled.path, **options)
+    return lambda *arguments, **options: cli(*arguments, "--state", state.path, **options)
 
 
 def test_undo_takes_back_an_enrollment_from_a_voiceprint(run):
