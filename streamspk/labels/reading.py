@@ -15,7 +15,7 @@ from streamspk.units import to_samples
 
 # Praat reads a text file as strings, numbers and flags, and passes over all else.
 _PRAAT_TOKEN = re.compile(r'"((?:[^"]|"")*)"|(?<!\S)([-+]?\.?\d\S*)|^\s*!.*|\[[^]\n]*\]', re.M)
-_NUMBER = r"(\d+(?:[.,]\d*)?|[.,]\d+)"
+_NUMBER = r'"?((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?)"?'
 _AUDACITY_LINE = re.compile(rf"{_NUMBER}\s+{_NUMBER}(?:\s+(.*))?")
 _LATEST_S = 1e9
 
@@ -63,7 +63,7 @@ def _audacity(path: Path) -> Iterator[Label]:
     """A line that begins with a backslash holds the frequencies of the label before it."""
     for number, raw in enumerate(path.read_text(encoding="utf-8-sig").splitlines(), 1):
         line = raw.strip()
-        if not line or line.startswith(("\\", "#")):
+        if not line or line.startswith("\\"):
             continue
         if (match := _AUDACITY_LINE.fullmatch(line)) is None:
             raise ValueError(f"line {number}: expected 'start end name', found {line[:80]!r}")

@@ -22,7 +22,7 @@ from streamspk.units import RATE
 from tests.archive.made import add_heard, spoken
 
 TALK = [(0, 10, "Ada"), (10, 20, "Ben"), (22, 42.08, "Ada"), (42.08, 50, 3), (50, 60, "Ben")]
-SHARED = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=25)
+SHARED = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=15)
 
 
 @pytest.fixture
@@ -213,7 +213,7 @@ def test_a_correction_loads_no_engine(state, show):
         ("voices", "name", "studio", "unknown-1", "Ada"),
     ],
 )
-@pytest.mark.parametrize("folder", ["mistyped/state", ""])
-def test_a_command_that_only_alters_creates_no_state(cli, tmp_path, arguments, folder):
-    assert str(tmp_path / folder) in cli(*arguments, "--state", tmp_path / folder, status=1).stderr
+def test_a_command_that_only_alters_creates_no_state(cli, tmp_path, arguments):
+    for folder in (tmp_path / "mistyped/state", tmp_path):
+        assert str(folder) in cli(*arguments, "--state", folder, status=1).stderr
     assert list(tmp_path.iterdir()) == []

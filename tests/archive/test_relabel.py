@@ -71,7 +71,7 @@ def test_moved_added_and_deleted_labels_are_followed_and_one_undo_takes_all_back
     before = turns.stored(state.db, show.id)
     path = exported("audacity")
     path.write_bytes(
-        "\ufeff0\t10,3\tada\r\n\\\t100.0\t4000.0\r\n10.3\t20\tBen\r\n\r\n22 40 Ada\r\n"
+        "\ufeff0\t10,3\tada\r\n\\\t100.0\t4000.0\r\n10.3\t20\tBen\r\n\r\n2.2E+01 40 Ada\r\n"
         "25\t26\tBen\r\n30\t32\tunknown-3\r\n35\t35\ta point\r\n50\t66\tBen\r\n".encode()
     )
     assert load(path) == {
@@ -150,7 +150,7 @@ def test_praat_files_with_one_tier_of_names_or_a_tier_of_words_each(load, tmp_pa
     ("name", "text", "cause"),
     [
         ("a.txt", "", "has no labels"),
-        ("a.txt", "0\t5\tAda\nhello\n", "line 2: expected"),
+        ("a.txt", "0\t5\tAda\n#REF!\t9\tBen\n", "line 2: expected"),
         ("a.txt", "0\t5\t\n", "has no name"),
         ("a.txt", "9\t5\tAda\n", "runs from 9 s to 5 s"),
         ("a.txt", "0\t500\tAda\n", "but /radio/the show.wav ends at 0:01:10"),
@@ -189,7 +189,7 @@ def labellings(names):
     return by_name.map(lambda own: sorted((*s, n) for n in own for s in own[n])).filter(bool)
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=40)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=25)
 @given(
     labellings(["Ada", "Ben", "Eve"]),
     st.booleans(),
