@@ -186,7 +186,8 @@ def undo(
         spans = [each[1:3] for each in known if each.id in withdrawn] or [(0, 0)]
         covered = places.turns_near(state, recording, min(spans)[0], max(end for _, end in spans))
         amend(state, recording, withdrawn=withdrawn)
-    return sum(turn.correction_id in withdrawn for turn in covered)
+    own = [turn for turn in covered if turn.correction_id in withdrawn]
+    return sum(not turn.is_removed for turn in own) or len(own)
 
 
 def _latest(
