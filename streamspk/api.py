@@ -18,6 +18,7 @@ from streamspk.archive.one_file import SpeakerTurn as SpeakerTurn
 from streamspk.config import load_config, state_directory
 from streamspk.errors import StreamspkError
 from streamspk.events import Event
+from streamspk.review import Review
 from streamspk.service import subscriber
 from streamspk.service.client.pcm import Pcm, checked_samples
 from streamspk.service.protocol import wire
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
-class Streamspk:
+class Streamspk(Review):
     """A state and its daemon, found as the commands find them. Use it from one thread."""
 
     def __init__(

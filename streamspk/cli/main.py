@@ -29,6 +29,7 @@ GROUPS = [
     "index",
     "search",
     "voices",
+    "correct",
     "forget",
     "recognise",
     "train",

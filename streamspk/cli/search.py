@@ -1,4 +1,4 @@
-"""The commands `search`, `recordings` and `correct`."""
+"""The commands `search`, `turns` and `recordings`."""
 
 import sys
 from collections.abc import Iterable
@@ -10,6 +10,8 @@ import typer
 
 from streamspk.archive.hits import Hit
 from streamspk.archive.search import queries as searches
+from streamspk.archive.search import reports
+from streamspk.archive.search.reports import By
 from streamspk.cli.options import (
     ConfigOption,
     JsonOption,
@@ -21,20 +23,25 @@ from streamspk.cli.options import (
     tell,
 )
 from streamspk.cli.results import (
+    ChannelOption,
+    CsvOption,
     LeastConfidenceOption,
     PathOption,
+    RecordingArgument,
     chosen_filter,
     counted,
+    print_records,
     tell_limits,
-    usage,
 )
 from streamspk.jsonl import json_line
+from streamspk.state.directory import State
 from streamspk.store.index.rows import Recording
-from streamspk.store.speakers import find_speaker
-from streamspk.times import clock, local_time, parse_air_time, parse_clock, rfc3339
+from streamspk.times import clock, local_time, parse_air_time, rfc3339
 from streamspk.units import to_samples, to_seconds
 
 app = typer.Typer()
+
+_NONE = {"speaker": "unknown", "day": "no air time", "stream": "(files)"}
 
 
 @app.command()
@@ -50,6 +57,12 @@ def search(
     totals: Annotated[
         bool, typer.Option("--totals", help="Add up airtime, for NAME or for everyone.")
     ] = False,
+    by: Annotated[
+        By | None, typer.Option("--by", help="With --totals: for each day, stream or recording.")
+    ] = None,
+    clips: Annotated[
+        Path | None, typer.Option("--clips", metavar="DIR", help="Write the turns here as WAV.")
+    ] = None,
     least_confidence: LeastConfidenceOption = None,
     path: PathOption = None,
     since: Annotated[
@@ -59,6 +72,7 @@ def search(
         str | None,
         typer.Option("--until", metavar="DATE", help="On air up to this one, inclusive."),
     ] = None,
+    as_csv: CsvOption = False,
     as_json: JsonOption = False,
     state: StateOption = None,
     config: ConfigOption = None,
@@ -66,28 +80,54 @@ def search(
     """Find where someone speaks, in indexed files and live streams."""
     if sum([name is not None or totals, like is not None, voice is not None]) != 1:
         raise typer.BadParameter("give one of NAME, --like, --voice and --totals")
+    if by and not totals:
+        raise typer.BadParameter("--by goes with --totals")
+    if clips and totals:
+        raise typer.BadParameter("--clips does not go with --totals")
     opened, settings = open_state(state, config)
     with opened:
         wanted = chosen_filter(settings, least_confidence, path, since, until)
         if totals:
-            _print_totals(searches.totals(opened, wanted, name), as_json)
-        elif name is not None:
-            _print_hits(searches.by_name(opened, name, wanted), as_json)
+            _print_totals(opened, wanted, by, name, as_csv, as_json)
+            tell_limits(opened, wanted.times)
+            return
+        hits: Iterable[Hit] = ()
+        if name is not None:
+            hits = searches.by_name(opened, name, wanted)
         elif like is not None:
-            _print_hits(searches.by_example(opened, like, wanted), as_json)
+            hits = searches.by_example(opened, like, wanted)
         elif voice is not None:
-            _print_hits(searches.by_voice(opened, voice, wanted), as_json)
+            hits = searches.by_voice(opened, voice, wanted)
+        if clips:
+            hits = list(hits)
+        if not (as_csv and print_records(Hit, hits, as_csv, as_json)):
+            _print_hits(hits, as_json)
         tell_limits(opened, wanted.times)
+        if clips:
+            _write_clips(opened, hits, clips)
+
+
+def _write_clips(state: State, hits: Iterable[Hit], folder: Path) -> None:
+    from streamspk.archive.clips import write_clips
+
+    clips = write_clips(state, hits, folder)
+    tell(f"Wrote {counted(len(clips.written), 'clip')} to {folder}.")
+    if clips.live_turns:
+        tell(f"Left out {counted(clips.live_turns, 'live turn')}, whose audio is not kept.")
+    for problem in clips.problems:
+        tell(f"streamspk: {problem}")
+    if clips.problems:
+        raise typer.Exit(1)
 
 
 def _print_hits(hits: Iterable[Hit], as_json: bool) -> None:
     recording = None
-    for (recording, channel), turns in groupby(hits, lambda hit: (hit.recording, hit.channel)):
+    for (recording, channel), own in groupby(hits, lambda hit: (hit.recording, hit.channel)):
         if as_json:
-            sys.stdout.writelines(map(json_line, turns))
+            sys.stdout.writelines(map(json_line, own))
         else:
             print(printable(recording) + (f" (channel {channel})" if channel else ""))
-            sys.stdout.writelines(map(_line, turns))
+            sys.stdout.writelines(map(_line, own))
         sys.stdout.flush()
     if recording is None:
         tell("Found no turns.")
@@ -105,15 +145,66 @@ def _line(hit: Hit) -> str:
     return "  ".join(cells) + "\n"
 
 
-def _print_totals(rows: list[searches.Airtime], as_json: bool) -> None:
-    if as_json:
-        sys.stdout.writelines(map(json_line, rows))
-    elif rows:
+def _print_totals(
+    state: State,
+    wanted: searches.Filter,
+    by: By | None,
+    name: str | None,
+    as_csv: bool,
+    as_json: bool,
+) -> None:
+    kind = reports.ROWS[by] if by else searches.Airtime
+    rows = (
+        reports.totals_by(state, wanted, by, name) if by else searches.totals(state, wanted, name)
+    )
+    if rows and not (as_csv or as_json):
+        header = [field for field in kind.__struct_fields__ if field != "channel"]
+        cells = [[_cell(row, field) for field in header] for row in rows]
+        print_table([field.replace("seconds", "airtime") for field in header], cells)
+    print_records(kind, rows, as_csv, as_json)
+
+
+def _cell(row: searches.Airtime | reports.Row, field: str) -> object:
+    value = getattr(row, field)
+    if field == "seconds":
+        return clock(to_samples(value))
+    if field == "recording" and (channel := getattr(row, "channel", None)):
+        return f"{value} (channel {channel})"
+    return _NONE[field] if value is None else value
+
+
+@app.command()
+def turns(
+    recording: RecordingArgument,
+    totals: Annotated[
+        bool, typer.Option("--totals", help="Each speaker's and each unknown voice's talk time.")
+    ] = False,
+    channel: ChannelOption = None,
+    least_confidence: LeastConfidenceOption = None,
+    as_csv: CsvOption = False,
+    as_json: JsonOption = False,
+    state: StateOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Show who speaks when in one indexed recording."""
+    from streamspk.archive.search.lookup import find_recording
+
+    opened, settings = open_state(state, config)
+    with opened:
+        least = chosen_filter(settings, least_confidence).least_confidence
+        found = find_recording(opened, recording, channel)
+        if not totals:
+            hits = reports.turns_of(opened, found, least)
+            if not print_records(Hit, hits, as_csv, as_json):
+                _print_hits(hits, False)
+            return
+        rows = reports.talk_times(opened, found, least)
+    if not print_records(reports.TalkTime, rows, as_csv, as_json):
         cells = [
-            (row.speaker or "unknown", clock(to_samples(row.seconds)), row.turns, row.recordings)
+            (row.label, clock(to_samples(row.seconds)), row.turns, clock(to_samples(row.first), 2))
             for row in rows
         ]
-        print_table(("speaker", "airtime", "turns", "recordings"), cells)
+        print_table(("speaker", "talk time", "turns", "first heard"), cells)
 
 
 @app.command("recordings")
@@ -162,49 +253,3 @@ def _recording_as_json(row: Recording) -> str:
 def _status(row: Recording) -> str:
     status = f"{row.status}, out of date" if row.outdated else row.status
     return f"{status}: {row.note}" if row.note else status
-
-
-@app.command()
-def correct(
-    recording: Annotated[
-        str, typer.Argument(metavar="RECORDING", help="A file, or a name as `search` prints it.")
-    ],
-    time: Annotated[str, typer.Argument(metavar="TIME", help="Seconds, M:SS or H:MM:SS.")],
-    name: Annotated[
-        str | None, typer.Argument(metavar="NAME", help="Who it is, or 'unknown'.")
-    ] = None,
-    whole_voice: Annotated[
-        bool, typer.Option("--voice", help="All of that voice's turns in the recording.")
-    ] = False,
-    channel: Annotated[
-        int | None, typer.Option("--channel", min=1, metavar="N", help="As `recordings` shows it.")
-    ] = None,
-    undo: Annotated[bool, typer.Option("--undo", help="Withdraw a correction.")] = False,
-    state: StateOption = None,
-    config: ConfigOption = None,
-) -> None:
-    """Overrule the name heard at a time. It survives indexing again and a change of model."""
-    from streamspk.archive import correct as corrections
-    from streamspk.archive.search.lookup import find_recording
-
-    if undo == (name is not None):
-        raise typer.BadParameter("give either NAME or --undo")
-    with usage():
-        at = parse_clock(time)
-    opened, settings = open_state(state, config)
-    with opened:
-        found = find_recording(opened, recording, channel)
-        if name is None:
-            withdrawn = corrections.undo(opened, found, at, whole_voice)
-            print(f"Withdrew the correction of {counted(withdrawn, 'turn')}.")
-            return
-        stored = corrections.stored_name(opened, name)
-        turns = corrections.correct(
-            opened, found, at, stored, whole_voice, settings.least_confidence
-        )
-        span = f"{clock(turns[0].start, 2)} - {clock(turns[-1].end, 2)}"
-        was = ", ".join(sorted({turn.label for turn in turns}))
-        place = f"{found.title}, {counted(len(turns), 'turn')}, {span}"
-        print(printable(f"{place}: {was} is now {stored or 'unknown'}"))
-        if stored and not find_speaker(opened.db, stored):
-            tell(f"{stored} is not enrolled, so only corrected turns carry that name.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from itertools import islice
 from pathlib import Path
@@ -9,17 +10,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from streamspk.archive.places import parse_voice
+from streamspk.archive.search.queries import totals
 from streamspk.cli.options import ConfigOption, JsonOption, StateOption, open_state, printable, tell
-from streamspk.cli.results import chosen_filter, counted, tell_limits
-from streamspk.cli.speakers import describe_enrollment, warn_of_double
+from streamspk.cli.results import ChannelOption, chosen_filter, counted, tell_limits
+from streamspk.cli.speakers import report_learning
 from streamspk.jsonl import json_line
 from streamspk.names import checked_name
 from streamspk.times import clock
-from streamspk.units import RATE, to_seconds
+from streamspk.units import to_seconds
 
 if TYPE_CHECKING:
     from streamspk.archive.search.excerpts import Excerpt
     from streamspk.archive.search.recurring import Recurring
+    from streamspk.state.directory import State
 
 app = typer.Typer()
 voices = typer.Typer(
@@ -51,7 +55,7 @@ def list_(
         for group in groups[:top]:
             excerpts = [best for best, *_ in islice(best_excerpts(opened, group), SAMPLES)]
             files = [
-                clips and _write_clip(clips / f"voice-{group.id}-{n}.wav", e)
+                clips and _write_clip(opened, clips / f"voice-{group.id}-{n}.wav", e)
                 for n, e in enumerate(excerpts, 1)
             ]
             samples = list(zip(excerpts, files, strict=True))
@@ -64,16 +68,12 @@ def list_(
         tell_limits(opened)
 
 
-def _write_clip(path: Path, excerpt: Excerpt) -> Path:
-    import soundfile
-
+def _write_clip(state: State, path: Path, excerpt: Excerpt) -> Path:
+    from streamspk.archive.clips import write_clip
     from streamspk.archive.search.excerpts import cut
-    from streamspk.atomic import writing
 
     (samples,) = cut([excerpt])
-    with writing(path) as file:
-        peak = max(float(abs(samples).max()), 1e-6)
-        soundfile.write(file, samples * (0.9 / peak), RATE, format="WAV")
+    write_clip(state, path, samples * (0.9 / max(float(abs(samples).max()), 1e-6)))
     return path
 
 
@@ -82,7 +82,7 @@ def _as_text(group: Recurring, samples: list[tuple[Excerpt, Path | None]]) -> st
         f"voice {group.id}: {clock(group.samples)} in {counted(group.recordings, 'recording')}"
     ]
     for (recording, start, end), file in samples:
-        line = f"  {clock(start)} - {clock(end)}  {recording.title}"
+        line = f"  {clock(start, 2)} - {clock(end, 2)}  {recording.title}"
         lines.append(printable(f"{line}  ->  {file}" if file else line))
     return "\n".join(lines) + "\n"
 
@@ -112,37 +112,49 @@ def _as_json(group: Recurring, samples: list[tuple[Excerpt, Path | None]]) -> st
 
 @voices.command("name")
 def name_(
-    voice: Annotated[
-        int,
+    words: Annotated[
+        list[str],
         typer.Argument(
-            metavar="ID", min=0, max=2**62, help="From `voices list` or the review site."
+            metavar="ID NAME | RECORDING unknown-N NAME",
+            help="An id from `voices list`, or a file or a stream and a label in it; then a new"
+            " speaker, or an enrolled one to add to.",
         ),
     ],
-    name: Annotated[
-        str, typer.Argument(metavar="NAME", help="A new speaker, or an enrolled one to add to.")
-    ],
+    channel: ChannelOption = None,
     force: Annotated[
         bool, typer.Option("--force", help="Add to an enrolled speaker who sounds different.")
     ] = False,
     state: StateOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Enroll a recurring voice from its best turns, and name it throughout the index."""
-    from streamspk.archive.search.excerpts import enrollment_clips
-    from streamspk.archive.search.queries import totals
-    from streamspk.archive.search.recurring import Recurring
-    from streamspk.speakers.enroll import enroll
+    """Enroll an unknown voice, of the archive or on air, and name it throughout the index."""
+    from streamspk.archive.correct import correct
+    from streamspk.archive.search.lookup import find_recording
 
+    *which, name = words
+    is_recurring = len(which) == 1 and re.fullmatch(r"[0-9]{1,18}", which[0])
+    voice = parse_voice(which[1]) if len(which) == 2 else None
+    if not is_recurring and voice is None:
+        raise typer.BadParameter("give ID NAME, or RECORDING unknown-N NAME")
+    name = checked_name(name)
     opened, settings = open_state(state, config)
     with opened:
-        group = Recurring(voice, opened.index().group_members(voice))
-        report = enroll(opened, checked_name(name), enrollment_clips(opened, group), force=force)
-        print(printable(describe_enrollment(report)))
-        for row in totals(opened, chosen_filter(settings, None), report.name):
+        if voice is not None:
+            # Before the engine loads, so that a caption on air changes at once.
+            recording = find_recording(opened, which[0], channel)
+            correct(opened, recording, voice, name, True, settings.least_confidence)
+            from streamspk.archive.learn import learn
+
+            learned = learn(opened, recording, voice, True, force)
+        else:
+            from streamspk.archive.name_voice import name_recurring
+
+            learned = name_recurring(opened, int(which[0]), name, force)
+        report_learning(learned)
+        for row in totals(opened, chosen_filter(settings, None), name):
             turns = counted(row.turns, "turn")
             recordings = counted(row.recordings, "recording")
             print(printable(f"{row.speaker} is named in {turns} of {recordings}."))
-        warn_of_double(report)
 
 
 app.add_typer(voices, name="voices")
