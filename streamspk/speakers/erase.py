@@ -8,7 +8,14 @@ from streamspk.speakers.scrub import scrub
 from streamspk.state.directory import State
 from streamspk.store import setup
 from streamspk.store.database import erase_deleted
-from streamspk.store.index import corrections, recordings, voice_names, voiceprints, voices
+from streamspk.store.index import (
+    catalogue,
+    corrections,
+    recordings,
+    voice_names,
+    voiceprints,
+    voices,
+)
 from streamspk.store.speakers import (
     delete_speaker,
     find_person,
@@ -63,6 +70,7 @@ def remove(state: State, name: str) -> tuple[int, int]:
             erased += voices.drop_voiceprints(db, unchecked)
             recordings.mark_to_read_again(db, voices.by_recording(db, unchecked))
         events = sum(scrub(db, mention) for mention in mentions)
+        catalogue.forget_name(db, person.name)
         delete_speaker(db, person.id)
         setup.set_unerased(db, True)
         state.raise_revision()
