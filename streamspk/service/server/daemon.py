@@ -18,7 +18,6 @@ from streamspk.service.server import systemd
 from streamspk.service.server.commit_scheduler import LOCK_PATIENCE_S, CommitScheduler
 from streamspk.service.server.event_writer import EventWriter
 from streamspk.service.server.expiry import VoiceprintExpiry
-from streamspk.service.server.given_names import GivenNames
 from streamspk.service.server.health import HealthMonitor
 from streamspk.service.server.metrics import Metrics
 from streamspk.service.server.reloader import PipelineReloader
@@ -46,9 +45,9 @@ class Daemon:
         self._sockets = sockets
         self._metrics = metrics
         self._reloader = PipelineReloader(state, metrics, config)
-        self._given = GivenNames(state.db)
+        self._writer = EventWriter(state)
+        self._given = self._writer.given
         self._given_version = 0
-        self._writer = EventWriter(state, self._given)
         self._pruner = JournalPruner(state.db)
         self._scheduler = CommitScheduler()
         self._expiry = VoiceprintExpiry(state)

@@ -31,8 +31,8 @@ log = logging.getLogger(__name__)
 class EventWriter:
     """Writes events, index rows and checkpoints in one transaction: all or nothing."""
 
-    def __init__(self, state: State, given: GivenNames) -> None:
-        self._given = given
+    def __init__(self, state: State) -> None:
+        self.given = GivenNames(state.db)
         self._state = state
         self._db = state.db
         self._names: dict[int, str] = {}
@@ -53,10 +53,10 @@ class EventWriter:
         stored: list[tuple[events.Event, bytes]] = []
         with self._state.transaction() as db:
             # Names are read under the write lock, so that none is written after its removal.
-            self._given.refresh()
-            current = self._state.revision(), self._given.version
+            self.given.refresh()
+            current = self._state.revision(), self.given.version
             if current != self._names_version:
-                self._names = names_by_id(db) | self._given.by_mention()
+                self._names = names_by_id(db) | self.given.by_mention()
                 self._names_version = current
             seq = journal.latest_seq(db)
             now = datetime.now(UTC)
@@ -119,7 +119,7 @@ class EventWriter:
         if not isinstance(note, TurnToStore):
             return
         turn = note.turn
-        given = self._given.of_run(checkpoint.run).get(turn.voice)
+        given = self.given.of_run(checkpoint.run).get(turn.voice)
         if turn.voiceprint is not None and note.pipeline and not self._is_erased(recording, turn):
             if note.pipeline.recogniser.id != pipeline.recogniser.id:
                 pipeline = note.pipeline
