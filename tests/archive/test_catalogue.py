@@ -14,7 +14,7 @@ from streamspk.labels.catalogue import read_catalogue
 from streamspk.scoring.evidence import DecisionCalibration, Input
 from streamspk.scoring.roster import Enrolled, Listing, Roster
 from streamspk.speaker_count import ANY_COUNT
-from streamspk.store.index import catalogue, recordings
+from streamspk.store.index import catalogue
 from streamspk.store.index.rows import File
 from streamspk.units import RATE
 
@@ -173,10 +173,9 @@ def test_a_removed_person_leaves_no_trace_whether_listed_or_not(cli, indexed, na
     assert catalogue._digest("Adalberta") not in stored
 
 
-def test_someone_who_was_never_enrolled_is_taken_off_the_lists(cli, indexed, listing):
+def test_someone_who_was_never_enrolled_is_taken_off_the_lists(cli, indexed, show, listing):
     listing("Ada; Cora Lee")
-    (recording,) = recordings.files(indexed.db)
-    cli("correct", recording.name, "23", "Cora Lee", "--state", indexed.path)
+    cli("correct", show, "23", "Cora Lee", "--state", indexed.path)
     cli("speakers", "remove", "cora_lee", "--yes", "--state", indexed.path)
     assert indexed.db.execute("SELECT name_digest FROM listed").fetchall() == [(None,)]
 
