@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 # Speech
-MIN_SPEECH_ODDS = 1.5  # tuned: a turn bridges its pauses, so a doubtful cell is better left out
-MIN_OVERLAP_ODDS = 0.0  # tuned
+MIN_SPEECH_ODDS = 0.0  # tuned: lower, and meetings gain false speech; higher, and actors lose theirs
+MIN_OVERLAP_ODDS = 1.0  # tuned: a shout can pass for two people
 USUAL_CHANGE_ODDS = -3.5  # by design, without a segmentation net: a change every 5 s
 NARROWBAND_ABOVE_HZ = 4400  # by design: clear of a telephone line's edge
 NARROWBAND_LOG_POWER = -8.0  # measured: about -4 in wide-band speech, -9 to -11 on a telephone

@@ -22,8 +22,10 @@ import torch
 from streamspk.cli.options import tell
 from streamspk.model.background import load_model
 from streamspk.nets.graphs import segmentation_graph
+from streamspk.nets.layers import Layer, Stack
 from streamspk.nets.runtime import NetStream
 from streamspk.nets.segmentation import CHANGE_LAG, LAGS, SegmentationNet
+from streamspk.npz import halved
 from streamspk.training.augment import Augmenter
 from streamspk.training.checkpoints import Checkpoints
 from streamspk.training.corpus import Corpus
@@ -47,6 +49,7 @@ DECAY = 0.01
 # So it is held to the odds that it gave before.
 KEPT_SHARE = 0.85
 CHANGE_WEIGHT = 12.0
+NEW_SHARE = 0.8  # tuned: of the weights that are shipped (Wortsman et al., 2022)
 KERNEL_RMS = 0.06  # behind a batch norm, a kernel's scale only sets how fast it learns
 RARE_ODDS = -3.0
 
@@ -113,6 +116,28 @@ def tuned(net: SegmentationNet, batches: Batches, checkpoint: Path) -> Segmentat
     return module.export()
 
 
+def blended(old: SegmentationNet, new: SegmentationNet) -> SegmentationNet:
+    """A weighted mean of the weights, which keeps more of what the old net knew."""
+
+    def mean(a, b):
+        return halved((1 - NEW_SHARE) * a + NEW_SHARE * b)
+
+    layers = tuple(
+        Layer(a.shape, mean(a.weights, b.weights), mean(a.bias, b.bias))
+        for a, b in zip(old.stack.layers, new.stack.layers, strict=True)
+    )
+    head = new.head.copy()
+    shared = old.head.shape[1]
+    head[:, :shared] = mean(old.head, head[:, :shared])
+    return SegmentationNet(
+        Stack(layers),
+        mean(old.gates_in, new.gates_in),
+        mean(old.gates_back, new.gates_back),
+        mean(old.gates_bias, new.gates_bias),
+        head,
+    )
+
+
 def batches_of(train: Path, work: Path) -> Batches:
     recipe = load_recipe("builtin")
     speakers = calibrate.speakers_in(train)
@@ -143,6 +168,7 @@ def main():
         model.segmentation_net,
         lambda file: tuned(model.segmentation_net, batches_of(given.train, given.work), file),
     )
+    net = blended(model.segmentation_net, net)
     model = msgspec.structs.replace(model, segmentation_net=net, graphs=None)
     calibrate.write_calibrated(model, given.train, given.verifier)
 
