@@ -18,7 +18,7 @@ MOUNTS = Path("/proc/self/mountinfo")
 _SHARED = stat.S_ISGID | stat.S_IWGRP
 _OUR_FILES = re.compile(
     r"(streamspk|exports)\.db(-wal|-shm|-journal)?|(model|verifier)-[0-9a-f]{16}\.(npz|onnx)"
-    r"|daemon\.lock|(requests|events)\.sock"
+    r"|daemon\.lock|web\.tokens|(requests|events)\.sock"
 )
 _NETWORK_FILE_SYSTEMS = re.compile(
     r"nfs4?|cifs|smb3|afs|ceph|lustre|gpfs|beegfs|fuse\.(sshfs|glusterfs|ceph-fuse|rclone|s3fs)"

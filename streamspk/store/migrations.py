@@ -15,6 +15,7 @@ MIGRATIONS = [
     ("channels.sql",),
     ("contents.sql", "one_spelling.sql", "erasure.sql"),
     ("corrections.sql",),
+    ("changes.sql",),
 ]
 
 

@@ -14,14 +14,15 @@ from streamspk.store.index import recordings
 from streamspk.store.index.rows import File, Recording
 from streamspk.times import NamePattern
 
-PREVIEW_SUFFIX = ".preview.ogg"  # the review site's copies, which may lie among the recordings
+PREVIEW_SUFFIX = ".preview.mp3"  # the review site's copies, which may lie among the recordings
+OLD_PREVIEW_SUFFIX = ".preview.ogg"  # those of 0.1.0
 # What usually lies beside recordings. Any other file is opened, to see whether it holds audio.
 _NOT_MEDIA = (
     ".txt .md .rttm .vtt .srt .eaf .textgrid .csv .tsv .json .jsonl .xml .html .css .js .pdf .doc"
     " .docx .xls .xlsx .jpg .jpeg .png .gif .tif .tiff .md5 .log .cue .m3u .m3u8 .pls .zip .part"
     " .partial .filepart .crdownload .tmp"
 )
-_SKIPPED_SUFFIXES = (*_NOT_MEDIA.split(), PREVIEW_SUFFIX)
+_SKIPPED_SUFFIXES = (*_NOT_MEDIA.split(), PREVIEW_SUFFIX, OLD_PREVIEW_SUFFIX)
 _WHOLE_DIGEST_BYTES = 64 << 20
 _DIGEST_PIECES = 128
 _PIECE_BYTES = 1 << 16
