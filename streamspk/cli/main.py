@@ -30,6 +30,7 @@ GROUPS = [
     "voices",
     "correct",
     "forget",
+    "web",
     "recognise",
     "train",
     "evaluate",

@@ -108,7 +108,7 @@ def test_exporting_a_part_into_a_site_keeps_the_rest(cli, export, indexed, show,
     assert len(list(out.glob("pages/recording-*"))) == 1
     export(indexed, "html", "--copy-audio", "--path", "show")
     whole = contents(out)
-    assert len(list(out.glob("pages/recording-*"))) == len(list(out.glob("pages/*.ogg"))) == 2
+    assert len(list(out.glob("pages/recording-*"))) == len(list(out.glob("pages/*.mp3"))) == 2
     export(indexed, "html", "--path", "guest")
     assert contents(out) == whole
     cli("index", show, "--out", out, "--format", "html", "--state", indexed.path)

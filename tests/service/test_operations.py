@@ -97,7 +97,7 @@ def test_prometheus_scrapes_every_metric_that_a_query_names(rig, tmp_path):
 
 def test_the_units_verify_and_are_hardened():
     units = sorted((ROOT / "systemd").glob("*.service"))
-    assert len(units) == 3
+    assert len(units) == 4
     assert "streamspk" not in run("systemd-analyze", "verify", *units)
     for unit in units:
         assert "exposure" in run(

@@ -12,7 +12,7 @@ from streamspk.store import exports
 # Says from its text whether a file is an export of 0.1.0, which kept no record of them.
 ReleasedTest: TypeAlias = Callable[[str], bool]
 
-_SUFFIXES = {".csv", ".jsonl", ".html", ".css", ".js", ".ogg"}
+_SUFFIXES = {".csv", ".jsonl", ".html", ".css", ".js", ".mp3", ".ogg"}
 _SUFFIXES |= {format_.suffix for format_ in LABEL_FORMATS.values()}
 
 

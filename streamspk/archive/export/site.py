@@ -2,77 +2,61 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote
 
-import jinja2
 from markupsafe import escape
 
 from streamspk.archive.copies import counted_once
+from streamspk.archive.export import views
 from streamspk.archive.export.destination import Destination, read_or_none
-from streamspk.archive.export.files import stems
+from streamspk.archive.export.doubts import count_doubts
+from streamspk.archive.export.people import (
+    Airtimes,
+    VoiceGroup,
+    name_digest,
+    speaker_totals,
+    voice_groups,
+)
 from streamspk.archive.export.previews import playable
 from streamspk.archive.export.released import is_released_site_file
-from streamspk.archive.indexing.scan import PREVIEW_SUFFIX
+from streamspk.archive.export.views import APPEARANCES_PER_PAGE, Views, page_count, paged
+from streamspk.archive.indexing.scan import OLD_PREVIEW_SUFFIX, PREVIEW_SUFFIX
 from streamspk.archive.search.recurring import find_recurring
 from streamspk.state.directory import State
-from streamspk.state.index import NamedTurn
-from streamspk.store.index.rows import Recording
-from streamspk.times import clock, local_time
-from streamspk.units import to_seconds
+from streamspk.store.index.rows import Recording, as_text
 
-TEMPLATES = Path(__file__).with_name("templates")
-TURNS_PER_PAGE = 5_000  # about eight hours; a live stream can run for a year
-_PAGES = re.compile(r"(recording|speaker|voice)-[\d-]+\.html")
-_AUDIO_COPIES = re.compile(rf"[0-9a-f]+-\d+{re.escape(PREVIEW_SUFFIX)}")
-_GOLDEN_ANGLE = 137.508  # hues this far apart stay distinct for as long as any can
+_PAGES = re.compile(r"(recording|speaker|voice)-[\da-f-]+\.html")
+_COPY_SUFFIXES = "|".join(map(re.escape, (PREVIEW_SUFFIX, OLD_PREVIEW_SUFFIX)))
+_AUDIO_COPIES = re.compile(rf"[0-9a-f]+-\d+({_COPY_SUFFIXES})")
+_ASSETS = ("site.css", "site.js", "recording.js")
 
 
 @dataclass(frozen=True)
-class Page:
-    """A recording, or one part of a long one. `audio` is a URL relative to the pages' folder."""
+class _Links:
+    """Addresses below `folder`, which leads from the page in hand to the pages."""
 
-    recording: Recording
-    title: str
-    file: str
-    audio: str | None
-    start: int
-    end: int
-    is_counted: bool  # not so if another of the site's recordings stands for the same audio
-    shares: list["Share"] = field(default_factory=list)
+    folder: str = ""
+    audio_urls: dict[int, str] = field(default_factory=dict)
 
+    def speaker(self, name: str, page: int = 1) -> str:
+        return self._page(f"speaker-{name_digest(name)}", page)
 
-@dataclass(eq=False)
-class Person:
-    """A speaker or a recurring voice, who has a `file`, or a voice of one recording."""
+    def voice(self, group_id: int, page: int = 1) -> str:
+        return self._page(f"voice-{group_id}", page)
 
-    title: str
-    colour: str
-    file: str | None = None
-    group_id: int | None = None
-    shares: list["Share"] = field(default_factory=list)
+    def _page(self, stem: str, page: int) -> str:
+        return f"{self.folder}{stem}{f'-{page}' if page > 1 else ''}.html"
 
-    @property
-    def samples(self) -> int:
-        return sum(share.samples for share in self.shares if share.page.is_counted)
+    def recording(self, recording: Recording, part: int = 1) -> str:
+        return f"{self.folder}recording-{recording.id}-{part}.html"
 
-    @property
-    def recordings(self) -> int:
-        return len({share.page.recording.id for share in self.shares if share.page.is_counted})
-
-
-@dataclass(frozen=True, slots=True)
-class Share:
-    """One person's part in one page."""
-
-    person: Person
-    page: Page
-    turns: int
-    samples: int
-    confidence: float
-    best: NamedTurn
+    def audio(self, recording: Recording) -> str | None:
+        url = self.audio_urls.get(recording.id)
+        return url and self.folder + url
 
 
 class Site:
@@ -92,19 +76,11 @@ class Site:
         self._folder = out.folder / "pages"
         self._home = out.folder / "index.html"
         self.without_audio: list[Recording] = []
-        self._templates = jinja2.Environment(
-            loader=jinja2.FileSystemLoader(TEMPLATES),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-            auto_reload=False,
-        )
-        self._templates.filters.update(clock=clock, seconds=to_seconds, local_time=local_time)
+        self._templates = views.environment()
+        self._templates.filters["quoted"] = shlex.quote
+        self._templates.globals |= {"layout": "site.html", "state": as_text(str(state.path))}
+        self._links = _Links()
         self._written: set[Path] = set()
-        self._counted: set[int] = set()
-        self._speakers: dict[str, Person] = {}
-        self._recurring: dict[int, Person] = {}  # by the id of each member
 
     def write(self, recordings: Sequence[Recording]) -> None:
         """Adds recordings to the site, and writes all of it anew from the index.
@@ -114,31 +90,46 @@ class Site:
         if not self._out.may_replace(self._home, is_released_site_file):
             return
         recordings = self._with_earlier(recordings)
-        for rank, group in enumerate(find_recurring(self._state, self._least_confidence)):
-            colour = f"oklch(0.72 0.07 {(80 + rank * _GOLDEN_ANGLE) % 360:.0f})"
-            person = Person(f"Voice {group.id}", colour, f"voice-{group.id}.html", group.id)
-            self._recurring |= {member.voice_id: person for member in group.members}
-        titles = stems(recordings)
-        self._counted = counted_once(recordings)
-        pages = []
-        for recording in recordings:
-            if recording.has_turns:
-                pages += self._write_recording(recording, titles[recording.id])
-        speakers = _by_airtime(self._speakers.values())
-        voices = _by_airtime(self._recurring.values())
-        for person in (*speakers, *voices):
-            self._render("person.html", self._folder / str(person.file), person=person)
-        for name in ("site.css", "site.js"):
-            text = (TEMPLATES / name).read_text(encoding="utf-8")
+        rows = {row.id: row for row in recordings if row.has_turns}
+        groups = self._groups_in(rows)
+        db = self._state.db
+        least_confidence = self._least_confidence
+        pages = Views(db, self._links, least_confidence)
+        for recording in rows.values():
+            self._write_recording(pages, recording, groups)
+
+        airtimes = {row.id: self._index.airtimes(row, least_confidence) for row in rows.values()}
+        doubts = {number: count_doubts(db, number, least_confidence) for number in rows}
+        counted = counted_once(recordings)
+        speakers = speaker_totals(
+            ((number, speech) for number, speech in airtimes.items() if number in counted),
+            (doubts[number] for number in counted),
+        )
+        # A copy that is not counted may have further names, and its page links to them.
+        everyone = speaker_totals(airtimes.items(), ())
+        for name, anywhere in everyone.items():
+            totals = speakers.get(name, anywhere)
+            heard_in = [rows[number] for number in totals.recording_ids]
+            self._write_person(pages, name, heard_in, airtimes, totals=totals)
+        for group in groups.values():
+            heard_in = [rows[number] for number in group.recording_ids]
+            self._write_person(pages, group.id, heard_in, airtimes, totals=group)
+
+        for name in _ASSETS:
+            text = (views.TEMPLATES / name).read_text(encoding="utf-8")
             self._out.write(self._folder / name, text, is_released_site_file)
-        failed = [recording for recording in recordings if recording.status == "failed"]
+        home = Views(db, replace(self._links, folder="pages/"), least_confidence)
         self._render(
             "index.html",
             self._home,
-            pages=pages,
-            speakers=speakers,
-            voices=voices,
-            failed=failed,
+            home,
+            sample_of=lambda who, ids: home.sample((rows[number] for number in ids), who),
+            rows=rows,
+            airtimes=airtimes,
+            doubts=doubts,
+            speakers=speakers.values(),
+            voices=groups.values(),
+            failed=[recording for recording in recordings if recording.status == "failed"],
         )
         for path in set(self._folder.iterdir()) - self._written:
             if _PAGES.fullmatch(path.name):
@@ -159,82 +150,59 @@ class Site:
 
     def _has_page(self, recording: Recording) -> bool:
         """A page's number alone does not tell: it could be another state's."""
-        path = self._folder / f"recording-{recording.id}-1.html"
+        path = self._folder / self._links.recording(recording)
         if (content := read_or_none(path)) is None:
             return False
         shown = f'<p class="quiet">{escape(recording.relative)}'
         return shown.encode() in content or self._out.is_recorded(path, content)
 
-    def _write_recording(self, recording: Recording, title: str) -> list[Page]:
-        """Writes a recording's pages, and notes each person's share in them."""
-        url = None
+    def _groups_in(self, rows: dict[int, Recording]) -> dict[int, VoiceGroup]:
+        """The recurring voices by id, each with only its part in these recordings."""
+        found = find_recurring(self._state, self._least_confidence)
+        members = {group.id: group.members for group in found}
+        groups = []
+        for group in voice_groups(self._state.db, self._least_confidence):
+            if own := [each for each in members.get(group.id, ()) if each.recording_id in rows]:
+                ids = tuple(sorted({member.recording_id for member in own}))
+                samples = sum(member.samples for member in own)
+                groups.append(group._replace(samples=samples, recording_ids=ids))
+        return {group.id: group for group in sorted(groups, key=lambda group: -group.samples)}
+
+    def _write_recording(
+        self, pages: Views, recording: Recording, groups: dict[int, VoiceGroup]
+    ) -> None:
         if audio := playable(recording, self._folder, self._copy_audio):
             self._written.add(audio)
-            url = quote(os.fsencode(os.path.relpath(audio.resolve(), self._folder.resolve())))
+            path = os.path.relpath(audio.resolve(), self._folder.resolve())
+            self._links.audio_urls[recording.id] = quote(os.fsencode(path))
         elif self._copy_audio and recording.path and recording.samples:
             self.without_audio.append(recording)
-        turns = self._index.named_turns(recording, self._least_confidence)
-        parts = [
-            turns[at : at + TURNS_PER_PAGE] for at in range(0, max(len(turns), 1), TURNS_PER_PAGE)
-        ]
-        edges = [0, *(part[0].start for part in parts[1:]), max(recording.samples, 1)]
-        pages = []
-        for number, part in enumerate(parts, 1):
-            name = f"{title} (part {number})" if len(parts) > 1 else title
-            page = Page(
-                recording,
-                name,
-                f"recording-{recording.id}-{number}.html",
-                url,
-                edges[number - 1],
-                edges[number],
-                recording.id in self._counted,
-            )
-            strangers: dict[int, Person] = {}
-            rows = [(turn, self._person(turn, strangers)) for turn in part]
-            lanes: dict[Person, list[NamedTurn]] = {}
-            for turn, person in rows:
-                lanes.setdefault(person, []).append(turn)
-            shares = [_share(person, page, lane) for person, lane in lanes.items()]
-            page.shares.extend(sorted(shares, key=lambda share: -share.samples))
-            for share in page.shares:
-                share.person.shares.append(share)
+        for part in range(1, page_count(recording.samples, views.PART) + 1):
+            page = self._folder / self._links.recording(recording, part)
             self._render(
-                "recording.html", self._folder / page.file, page=page, rows=rows, lanes=lanes
+                "site_recording.html", page, pages, **pages.recording(recording, part, groups)
             )
-            pages.append(page)
-        return pages
 
-    def _person(self, turn: NamedTurn, strangers: dict[int, Person]) -> Person:
-        """Whose turn it is: a speaker, a recurring voice, or one of this page's `strangers`."""
-        if turn.speaker is None:
-            if turn.voice_id in self._recurring and not turn.corrected:
-                return self._recurring[turn.voice_id]
-            if turn.voice not in strangers:
-                strangers[turn.voice] = Person(turn.label, "hsl(215 8% 62%)")
-            return strangers[turn.voice]
-        if turn.speaker not in self._speakers:
-            number = len(self._speakers)
-            colour = f"oklch(0.62 0.16 {(255 + number * _GOLDEN_ANGLE) % 360:.0f})"
-            self._speakers[turn.speaker] = Person(
-                turn.speaker, colour, f"speaker-{number + 1}.html"
-            )
-        return self._speakers[turn.speaker]
+    def _write_person(
+        self,
+        pages: Views,
+        who: str | int,
+        heard_in: list[Recording],
+        airtimes: Mapping[int, Airtimes],
+        totals: object,
+    ) -> None:
+        """Writes the pages of a speaker or, by its id, a recurring voice."""
 
-    def _render(self, template: str, path: Path, **values: object) -> None:
-        text = self._templates.get_template(template).render(values)
+        def url(page: int) -> str:
+            links = self._links
+            return links.speaker(who, page) if isinstance(who, str) else links.voice(who, page)
+
+        for number in range(1, page_count(len(heard_in), APPEARANCES_PER_PAGE) + 1):
+            page = paged(heard_in, number, APPEARANCES_PER_PAGE, url)
+            values = {"who": who, "totals": totals, "page": page, "airtimes": airtimes}
+            self._render("site_person.html", self._folder / url(number), pages, **values)
+
+    def _render(self, template: str, path: Path, pages: Views, /, **values: object) -> None:
+        text = self._templates.get_template(template).render(pages.common() | values)
         self._out.write(path, text, is_released_site_file)
         self._written.add(path)
-
-
-def _share(person: Person, page: Page, turns: Sequence[NamedTurn]) -> Share:
-    samples = sum(turn.end - turn.start for turn in turns)
-    confidence = sum((turn.end - turn.start) * turn.confidence for turn in turns) / samples
-    best = max(turns, key=lambda turn: (turn.end - turn.start) * turn.membership)
-    return Share(person, page, len(turns), samples, confidence, best)
-
-
-def _by_airtime(people: Iterable[Person]) -> list[Person]:
-    """Those who are on some page, each once, the longest airtime first."""
-    heard = [person for person in dict.fromkeys(people) if person.shares]
-    return sorted(heard, key=lambda person: -person.samples)

@@ -1,0 +1,1 @@
+"""`streamspk web`: the review and live pages, and the HTTP interface for programs."""

@@ -1,0 +1,198 @@
+"""Work that needs the engine. It runs in a process of its own, so that no page waits for it."""
+
+import logging
+import math
+import multiprocessing
+import os
+import re
+import secrets
+import signal
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from streamspk.archive.places import Place
+from streamspk.errors import StreamspkError
+from streamspk.state.directory import State
+from streamspk.store.index.rows import Recording
+from streamspk.web.overview import Overview
+
+if TYPE_CHECKING:
+    from streamspk.archive.learn import Learned
+
+_KEPT = 200  # results that pages can still ask for
+_MIN_REST_S = 3.0
+_REST_FACTOR = 10  # times as long as the last grouping took, before the next
+_ABOUT_FORCE = re.compile(r"[^.]*--force.*")
+
+log = logging.getLogger(__name__)
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    """What a job has to tell. With `can_force`, it would do what it refused if told again."""
+
+    message: str = ""
+    is_refused: bool = False
+    can_force: bool = False
+    name: str | None = None  # of a recurring voice that has been named
+
+
+def _refusal(cause: str) -> Outcome:
+    return Outcome(_ABOUT_FORCE.sub("", cause), True, "--force" in cause)
+
+
+def _told(learned: "Learned") -> Outcome:
+    if learned.refused:
+        return _refusal(f"Nothing was learned. {learned.refused[0]}")
+    if not learned.reports:
+        return Outcome(f"{learned.awaited} will be enrolled after some more speech.")
+    report = learned.reports[0]
+    message = f"{report.name}'s enrollment has gained {report.kept_s:.0f} s."
+    if report.is_new:
+        message = f"{report.name} is now enrolled, from {report.kept_s:.0f} s of speech."
+    elif not report.kept_s:
+        message = f"{report.name}'s enrollment has this speech already."
+    if report.sounds_like:
+        message += f" The voice sounds like {report.sounds_like}'s."
+    return Outcome(message, name=report.name)
+
+
+def teach(state: State, recording: Recording, place: Place, force: bool) -> Outcome:
+    from streamspk.archive.learn import learn
+
+    return _told(learn(state, recording, place, force=force))
+
+
+def name_group(state: State, group_id: int, name: str, force: bool) -> Outcome:
+    from streamspk.archive.name_voice import name_recurring
+
+    return _told(name_recurring(state, group_id, name, force))
+
+
+def _match(state: State) -> Outcome:
+    state.update_index()
+    return Outcome()
+
+
+def _regroup(state: State, least_confidence: float) -> Outcome:
+    from streamspk.archive.search.recurring import find_recurring
+
+    find_recurring(state, least_confidence)
+    return Outcome()
+
+
+_state = cache(State)  # the worker's, which keeps the model loaded
+
+
+def _work(path: Path, function: Callable[..., Outcome], *arguments: Any) -> Outcome:
+    try:
+        return function(_state(path), *arguments)
+    except (StreamspkError, OSError, sqlite3.OperationalError) as error:
+        return _refusal(str(error))
+
+
+def _begin_worker() -> None:
+    """The worker yields to the daemon, and ends with the server, however that ends."""
+
+    def follow_parent() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent
+        parent.join()
+        os._exit(0)
+
+    os.nice(5)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=follow_parent, daemon=True).start()
+
+
+class Jobs:
+    """Runs jobs one at a time, and remembers how they ended."""
+
+    def __init__(self, path: Path, overview: Overview, least_confidence: float) -> None:
+        self._path = path
+        self._overview = overview
+        self._least_confidence = least_confidence
+        self._lock = threading.RLock()
+        self._pool = self._new_pool()
+        self._futures: dict[str, Future[Outcome]] = {}
+        self._upkeep_due = 0.0
+        self._grouped_version = -1
+        self.is_grouping = False
+
+    def _new_pool(self) -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _begin_worker)
+
+    def close(self) -> None:
+        """A job that is cut short leaves its transaction undone."""
+        for worker in multiprocessing.active_children():
+            worker.kill()
+        self._pool.shutdown(cancel_futures=True)
+
+    def _submit(self, function: Callable[..., Outcome], *arguments: Any) -> Future[Outcome]:
+        with self._lock:
+            try:
+                future = self._pool.submit(_work, self._path, function, *arguments)
+            except BrokenProcessPool:
+                self._pool = self._new_pool()
+                future = self._pool.submit(_work, self._path, function, *arguments)
+        future.add_done_callback(_log_fault)
+        return future
+
+    def start(self, function: Callable[..., Outcome], *arguments: Any) -> str:
+        """Queues a job, and gives its id."""
+        job = secrets.token_hex(6)
+        with self._lock:
+            self._futures[job] = self._submit(function, *arguments)
+            for old in [each for each, future in self._futures.items() if future.done()][:-_KEPT]:
+                del self._futures[old]
+        return job
+
+    def outcome(self, job: str) -> Outcome | None:
+        """None while it is at work."""
+        future = self._futures.get(job)
+        if future is None:
+            return Outcome("The server was restarted before it could report. Look again.", True)
+        if not future.done():
+            return None
+        if future.cancelled() or future.exception():
+            return Outcome("The work failed: see the server's log.", True)
+        return future.result()
+
+    def keep_up(self) -> None:
+        """Has stale names matched, or the unnamed voices grouped anew. Open pages call it."""
+        overview = self._overview
+        with self._lock:
+            began = time.monotonic()
+            if began < self._upkeep_due or overview.share_counted < 1:
+                return
+            if overview.has_stale_names:
+                future = self._submit(_match)
+            elif self._grouped_version != overview.index_version:
+                self._grouped_version = overview.index_version
+                self.is_grouping = True
+                future = self._submit(_regroup, self._least_confidence)
+            else:
+                return
+            self._upkeep_due = math.inf
+
+        def conclude(_: object) -> None:
+            now = time.monotonic()
+            factor = _REST_FACTOR if self.is_grouping and now - began > _MIN_REST_S else 0
+            self.is_grouping = False
+            self._upkeep_due = now + max(_MIN_REST_S, factor * (now - began))
+            overview.note_regrouping()
+
+        future.add_done_callback(conclude)
+
+
+def _log_fault(future: Future[Outcome]) -> None:
+    if not future.cancelled() and not isinstance(future.exception(), BrokenProcessPool | None):
+        log.error("a job has failed", exc_info=future.exception())
