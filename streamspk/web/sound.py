@@ -102,6 +102,8 @@ class Sounds:
         if source is None or not recording.samples:
             raise HTTPException(404, "The file has moved or changed, or was a live stream.")
         if media_type := self._media_type(recording, source):
+            if "ahead" in request.query_params:  # it only wants the decoding done in good time
+                return Response(status_code=204)
             return FileResponse(source, media_type=media_type)
         return _ranged(request, self._wave(recording, source))
 

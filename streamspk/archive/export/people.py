@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import NamedTuple, Protocol, TypeAlias
 
 from streamspk.archive.export.doubts import Doubted
-from streamspk.names import name_key
+from streamspk.names import label, name_key
 from streamspk.state.index import TurnTotals
 from streamspk.store.index import review
 from streamspk.store.index.rows import Recording
@@ -16,7 +16,7 @@ from streamspk.store.speakers import names_by_id
 
 Airtimes: TypeAlias = Mapping[str | None, TurnTotals]  # one recording's, by name
 
-UNKNOWN_COLOUR = "oklch(0.68 0.015 255)"
+_UNKNOWN_COLOUR = "oklch(0.68 0.015 255)"
 _GOLDEN_ANGLE = 137.508  # hues this far apart stay distinct for as long as any can
 
 
@@ -51,13 +51,17 @@ class Cast:
 
     def speaker(self, name: str | None) -> Person:
         if name is None:
-            return Person("unknown", UNKNOWN_COLOUR)
+            return Person("unknown", _UNKNOWN_COLOUR)
         number = self.enrolled.get(name) or int(name_digest(name)[:4], 16)
         colour = f"oklch(0.64 0.15 {(118 + number * _GOLDEN_ANGLE) % 360:.0f})"
         return Person(name, colour, self._links.speaker(name))
 
+    def stranger(self, voice: int) -> Person:
+        """A voice of one recording. Its grey is tinted, so that two in a row can be told apart."""
+        return Person(label(None, voice), f"oklch(0.7 0.04 {voice * _GOLDEN_ANGLE % 360:.0f})")
+
     def voice(self, group_id: int) -> Person:
-        colour = f"oklch(0.72 0.06 {group_id * _GOLDEN_ANGLE % 360:.0f})"
+        colour = f"oklch(0.72 0.08 {group_id * _GOLDEN_ANGLE % 360:.0f})"
         return Person(f"Voice {group_id}", colour, self._links.voice(group_id))
 
 

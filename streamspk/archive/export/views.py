@@ -11,7 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import jinja2
 
 from streamspk.archive.export.doubts import ShownTurn, shown_turns, worth_hearing
-from streamspk.archive.export.people import UNKNOWN_COLOUR, Airtimes, Cast, Links, Person
+from streamspk.archive.export.people import Airtimes, Cast, Links, Person
 from streamspk.spans import without_self_overlap
 from streamspk.store.index import review
 from streamspk.store.index.rows import Recording
@@ -46,6 +46,11 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def _percent(share: float) -> str:
+    """Rounded down, so that what falls short of a threshold is not shown to reach it."""
+    return f"{math.floor(100 * share + 1e-9)}%"
+
+
 def environment(*folders: Path) -> jinja2.Environment:
     """The templates, with those of further folders."""
     templates = jinja2.Environment(
@@ -57,7 +62,7 @@ def environment(*folders: Path) -> jinja2.Environment:
         auto_reload=False,
     )
     templates.filters.update(clock=clock, seconds=to_seconds, local_time=local_time)
-    templates.filters.update(title_of=title_of, plural=plural, percent="{:.0%}".format)
+    templates.filters.update(title_of=title_of, plural=plural, percent=_percent)
     return templates
 
 
@@ -151,7 +156,7 @@ class Views:
                 elif group is not None and (groups is None or group in groups):
                     people[key] = self.cast.voice(group)
                 else:
-                    people[key] = Person(turn.label, UNKNOWN_COLOUR)
+                    people[key] = self.cast.stranger(turn.voice)
             by_person.setdefault(people[key], []).append(turn)
         lanes = [Lane(person, _samples(own)) for person, own in by_person.items()]
         lanes.sort(key=lambda lane: -lane.samples)

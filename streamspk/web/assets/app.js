@@ -122,7 +122,7 @@ async function followNews() {
 // Has the server decode a recording up to a time, so that a jump there is quick.
 function prepareAudio(source, seconds) {
   const byte = 44 + 2 * Math.floor(seconds * RATE);
-  fetch(source, { headers: { range: `bytes=${byte}-${byte}` } }).then((answer) => answer.blob()).catch(() => {});
+  fetch(`${source}&ahead`, { headers: { range: `bytes=${byte}-${byte}` } }).then((answer) => answer.blob()).catch(() => {});
 }
 
 function setUpNames() {

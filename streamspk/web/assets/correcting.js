@@ -107,11 +107,10 @@
     Escape: () => setScope("turn"),
   });
 
-  // The audio may play on, but the turn that is being corrected stays the chosen one.
-  timeline.pinWhile(() => isChanging || form.scope.value !== "turn" || document.activeElement === byId("name") || form.matches(":hover"));
+  timeline.isBusy = () => isChanging || form.scope.value !== "turn";
   timeline.listeners.push(show);
   timeline.onZoom = show;
   app.onPatch.push(timeline.reread);
   show();
-  if (timeline.source) prepareAudio(timeline.source, Number(byId("lanes").dataset.to) - 1);
+  if (timeline.source) prepareAudio(timeline.source, Math.min(Math.floor(byId("lanes").dataset.to - 0.1), timeline.time + 7200));
 })();

@@ -5,7 +5,7 @@
   const AHEAD = 10; // questions that are left when more are fetched
   const CONTEXT_S = 4;
   const LONGEST_S = 20; // of one turn
-  const percent = (share) => `${Math.round(100 * share)}%`;
+  const percent = (share) => `${Math.floor(100 * share + 1e-9)}%`;
   const questions = [];
   const answered = []; // oldest first
   let at = 0;

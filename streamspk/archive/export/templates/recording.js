@@ -9,14 +9,18 @@ const timeline = (() => {
   const self = { turns: [], chosen: null, time: 0, listeners: [], source, x: (time) => names() + (time - from) * scale };
   let from, to, scale;
   let isHeld = false; // whether the user is scrolling elsewhere
-  let isPinned = () => false;
+  let pointedAt = -Infinity; // when the pointer last moved over the panel
+  const panel = document.querySelector(".panel");
 
   const names = () => parseFloat(getComputedStyle(view).getPropertyValue("--names"));
   const room = () => view.clientWidth - names();
   const share = (seconds) => `${(100 * seconds) / (to - from)}%`;
   const hasOwnAudio = () => source && player.audio.getAttribute("src") === source;
   self.timeAt = (event) => from + (event.clientX - sheet.getBoundingClientRect().left - names()) / scale;
-  self.pinWhile = (test) => (isPinned = test);
+
+  // The audio may play on, but a turn that is being worked on stays the chosen one.
+  const isPinned = () => performance.now() - pointedAt < 2500 || document.activeElement === byId("name") || self.isBusy?.();
+  panel.addEventListener("pointermove", () => (pointedAt = performance.now()));
 
   function bar(colour, left, width) {
     const element = document.createElement("i");
@@ -34,7 +38,6 @@ const timeline = (() => {
       const start = row.dataset.at / RATE;
       const end = row.dataset.until / RATE;
       const block = bar(lane.style.color, "", "");
-      block.style.setProperty("--row", row.dataset.lane);
       block.classList.toggle("unsure", "doubt" in row.dataset);
       block.title = `${clock(start)} · ${row.querySelector(".who").textContent} · ${row.lastChild.textContent}`;
       block.dataset.index = index;
@@ -56,15 +59,25 @@ const timeline = (() => {
       block.style.left = `${left + (start - from) * scale}px`;
       block.style.width = `${(end - start) * scale - 1}px`;
     }
-    drawAxis();
+    drawView();
     drawPlayhead();
     self.onZoom?.();
   }
 
-  function drawAxis() {
+  // If the lanes do not all fit, those that are heard in the view come first.
+  function orderLanes(first, last) {
+    const lanes = [...byId("lanes").children];
+    const inView = self.turns.filter(({ start, end }) => start < last && first < end);
+    const heard = new Set(view.scrollHeight > view.clientHeight ? inView.map(({ lane }) => lane) : []);
+    lanes.sort((a, b) => heard.has(b) - heard.has(a)).forEach((lane, row) => (lane.style.order = row));
+    for (const { block, lane } of inView) block.style.setProperty("--row", lane.style.order);
+  }
+
+  function drawView() {
     const step = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600].find((s) => s * scale >= 80) ?? 7200;
     const first = from + view.scrollLeft / scale;
     const last = Math.min(first + room() / scale, to);
+    orderLanes(first - names() / scale, last);
     const ticks = [];
     for (let at = Math.ceil(first / step) * step; at < last; at += step) {
       const tick = document.createElement("span");
@@ -83,7 +96,10 @@ const timeline = (() => {
 
   function followPlayhead() {
     const offset = (self.time - from) * scale - view.scrollLeft;
-    if (offset < 0 || offset > 0.9 * room()) view.scrollLeft += offset - 0.15 * room();
+    if (offset >= 0 && offset <= 0.9 * room()) return;
+    view.scrollTo(view.scrollLeft + offset - 0.15 * room(), 0);
+    drawView();
+    if (self.chosen) revealLane(self.chosen.lane);
   }
 
   // Scrolls only the box, never the page.
@@ -91,6 +107,8 @@ const timeline = (() => {
     const lowest = top + height + margin - box.clientHeight;
     box.scrollTop = Math.min(Math.max(box.scrollTop, lowest), top - covered - margin);
   }
+
+  const revealLane = (lane) => reveal(view, lane.offsetTop, lane.offsetHeight, byId("axis").offsetHeight, 0);
 
   function choose(turn) {
     self.chosen?.row.removeAttribute("aria-selected");
@@ -106,8 +124,8 @@ const timeline = (() => {
     byId("chosen-verdict").replaceChildren(row.lastChild.cloneNode(true));
     byId("chosen-when").textContent = `${row.firstChild.textContent} to ${clock(end, 2)}`;
     if (!isHeld) {
-      reveal(list, row.offsetTop, row.offsetHeight, 0, Math.min(64, list.clientHeight / 4));
-      reveal(view, lane.offsetTop, lane.offsetHeight, byId("axis").offsetHeight, 0);
+      reveal(list, row.offsetTop, row.offsetHeight, 0, list.clientHeight / 3);
+      revealLane(lane);
     }
     for (const listener of self.listeners) listener(turn);
   }
@@ -131,8 +149,11 @@ const timeline = (() => {
   function go(time, { play = false, turn = null, end = Infinity } = {}) {
     time = Math.min(Math.max(time, from), to);
     isHeld = false;
+    pointedAt = -Infinity;
+    self.time = time;
+    followPlayhead();
     choose(turn ?? turnAt(time));
-    showTime(time);
+    drawPlayhead();
     history.replaceState(null, "", `#t=${time.toFixed(3)}`);
     if (!source) return;
     player.load(source, byId("chosen-who").textContent);
@@ -177,7 +198,7 @@ const timeline = (() => {
       box.addEventListener(name, hold, { passive: true });
     }
   }
-  view.addEventListener("scroll", drawAxis);
+  view.addEventListener("scroll", drawView);
   const zoomBy = (factor) => () => {
     zoom(scale * factor);
     view.scrollLeft = (self.time - from) * scale - room() / 2;
@@ -209,7 +230,6 @@ const timeline = (() => {
     };
     self.listeners.push(write);
     byId("name").addEventListener("input", write);
-    self.pinWhile(() => byId("commands").matches(":hover, :focus-within"));
   }
 
   function goToLink() {

@@ -55,13 +55,14 @@ const player = {
 
   // Often enough to stop before the next voice is heard.
   tick() {
-    const { currentTime, paused } = this.audio;
-    if (currentTime >= this.stopAt) {
+    if (this.audio.currentTime >= this.stopAt) {
       this.audio.pause();
+      this.audio.currentTime = this.stopAt; // a late timer must not leave the playhead in the next turn
       this.stopAt = Infinity;
       this.button?.classList.remove("sounding");
       this.button = null;
     }
+    const { currentTime, paused } = this.audio;
     if (document.activeElement !== byId("time")) byId("time").value = clock(currentTime);
     for (const listener of this.listeners) listener(currentTime);
     clearTimeout(this.timer);
