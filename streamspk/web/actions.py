@@ -29,10 +29,12 @@ Body = TypeVar("Body")
 class Speech(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Speech in a recording: a stretch, some turns of a voice, or else all of that voice.
 
-    Times are samples. A run that is in its first turn has no id yet, and goes by stream and run.
+    Times are samples. A run that is in its first turn has no id yet, and goes by `run`:
+    its stream and its run's id.
     """
 
-    recording: Whole | tuple[str, str]
+    recording: Whole = 0
+    run: tuple[str, str] | None = None
     voice: Whole | None = None
     turns: tuple[tuple[Whole, Whole], ...] = ()
     stretch: tuple[Whole, Whole] | None = None
@@ -70,11 +72,11 @@ def endpoint(
 
 
 def _recording(state: State, speech: Speech) -> Recording:
-    if isinstance(speech.recording, int):
+    if speech.run is None:
         return get_recording(state, speech.recording)
-    found = review.run_recording(state.db, *speech.recording)
-    if found is None and review.is_open_run(state.db, *speech.recording):
-        found = recordings.live_recording(state.db, *speech.recording)
+    found = review.run_recording(state.db, *speech.run)
+    if found is None and review.is_open_run(state.db, *speech.run):
+        found = recordings.live_recording(state.db, *speech.run)
     return get_recording(state, found or 0)
 
 
@@ -163,7 +165,7 @@ def news(request: Request) -> Response:
         busy = "Matching voices"
     elif overview.share_counted < 1:
         busy = f"Counting, {overview.share_counted:.0%}"
-    elif context.jobs.is_grouping:
+    elif context.jobs.is_grouping and not context.jobs.has_grouped:
         busy = "Grouping voices"
     outcomes = {job: context.jobs.outcome(job) for job in request.query_params.getlist("job")}
     return json_response({"version": overview.version, "busy": busy, "jobs": outcomes})

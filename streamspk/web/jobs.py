@@ -126,6 +126,7 @@ class Jobs:
         self._upkeep_due = 0.0
         self._grouped_version = -1
         self.is_grouping = False
+        self.has_grouped = False
 
     def _new_pool(self) -> ProcessPoolExecutor:
         return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _begin_worker)
@@ -186,6 +187,7 @@ class Jobs:
         def conclude(_: object) -> None:
             now = time.monotonic()
             factor = _REST_FACTOR if self.is_grouping and now - began > _MIN_REST_S else 0
+            self.has_grouped |= self.is_grouping
             self.is_grouping = False
             self._upkeep_due = now + max(_MIN_REST_S, factor * (now - began))
             overview.note_regrouping()

@@ -4,7 +4,7 @@ let guest;
 document.addEventListener("click", ({ target }) => {
   const { stream, run, voice } = target.closest("[data-run]")?.dataset ?? {};
   if (!run) return;
-  guest = { recording: [stream, run], voice: Number(voice) };
+  guest = { run: [stream, run], voice: Number(voice) };
   byId("guest-title").textContent = `Who is unknown-${voice} on ${stream}?`;
   byId("name").value = "";
   byId("guest").showModal();
