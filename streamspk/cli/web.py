@@ -1,5 +1,6 @@
 """The command `web`."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -51,7 +52,7 @@ def web(
     def print_urls(base: str) -> None:
         print(f"Open {base}?token={tokens.full}")
         print(f"Read-only, for captions and programs: {base}caption?token={tokens.read_only}")
-        print(end="", flush=True)
+        sys.stdout.flush()
 
     if only_urls:
         print_urls(addresses.base_url)

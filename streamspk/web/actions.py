@@ -124,7 +124,7 @@ def correct_speech(context: Context, asked: Correction) -> dict[str, Any]:
         verb = "is" if count <= 1 else "are"
         answer["message"] = f"{plural(count or 1, 'turn')} {verb} now {name or 'unknown'}."
     if name and asked.learn:
-        answer["job"] = context.jobs.start(jobs.teach, recording, place, asked.force)
+        answer["job"] = context.jobs.start(jobs.teach, recording, place, name, asked.force)
     return answer
 
 

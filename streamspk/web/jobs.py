@@ -19,9 +19,11 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from streamspk.archive.correct import select
 from streamspk.archive.places import Place
 from streamspk.errors import StreamspkError
 from streamspk.state.directory import State
+from streamspk.store.index import corrections
 from streamspk.store.index.rows import Recording
 from streamspk.web.overview import Overview
 
@@ -65,9 +67,14 @@ def _told(learned: "Learned") -> Outcome:
     return Outcome(message, name=report.name)
 
 
-def teach(state: State, recording: Recording, place: Place, force: bool) -> Outcome:
+def teach(state: State, recording: Recording, place: Place, name: str, force: bool) -> Outcome:
+    """Learns what was corrected at a place, unless another correction has come there since."""
     from streamspk.archive.learn import learn
 
+    ids = {turn.correction_id for turn in select(state, recording, place, False)[0]}
+    made = corrections.of_content(state.db, recording.content_id)
+    if next((each.name for each in reversed(made) if each.id in ids), name) != name:
+        return _refusal(f"Nothing was learned for {name}: that speech was corrected again first.")
     return _told(learn(state, recording, place, force=force))
 
 

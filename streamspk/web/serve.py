@@ -47,7 +47,7 @@ async def _asset(request: Request) -> Response:
     return FileResponse(path, media_type=_MEDIA_TYPES[path.suffix])
 
 
-_ROUTES = [
+ROUTES = [
     Route("/", pages.home),
     Route("/recordings", pages.recordings),
     Route("/people", pages.people),
@@ -104,7 +104,7 @@ def application(
             yield {"context": context}
 
     failures = dict.fromkeys((HTTPException, StreamspkError, sqlite3.OperationalError), _failure)
-    app = Starlette(routes=_ROUTES, exception_handlers=failures, lifespan=lifespan)
+    app = Starlette(routes=ROUTES, exception_handlers=failures, lifespan=lifespan)
     app.router.redirect_slashes = False
     return Guard(app, addresses, tokens)
 

@@ -56,6 +56,7 @@ def chromium():
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
         arguments = ["--autoplay-policy=no-user-gesture-required"]
+        arguments += ["--allow-file-access-from-files"]  # or a page on disk cannot hear itself
         browser = playwright.chromium.launch(executable_path=path, args=arguments)
         yield browser
         browser.close()
@@ -81,6 +82,7 @@ class Firefox:
     def __init__(self, port):
         self._socket = socket.create_connection(("127.0.0.1", port), PATIENCE_S)
         self._file = self._socket.makefile("rb")
+        self.keyboard = self
         self._read()
         self.ask("WebDriver:NewSession")
 
@@ -112,7 +114,7 @@ class Firefox:
         ).values()
         self.ask("WebDriver:ElementClick", id=element)
 
-    def type(self, _, text):
+    def type(self, text):
         """Types into whatever has the focus."""
         keys = text.replace("\n", "\ue006")
         presses = [{"type": kind, "value": key} for key in keys for kind in ("keyDown", "keyUp")]
@@ -129,6 +131,7 @@ def firefox(folder):
         pytest.skip("Firefox or PulseAudio is not installed")
     settings = {"marionette.port": 0, "media.autoplay.default": 0, "fission.autostart": False}
     settings |= {"dom.ipc.processPrelaunch.enabled": False, "network.dns.disabled": True}
+    settings |= {"security.fileuri.strict_origin_policy": False}  # as for Chromium
     lines = (f'user_pref("{key}", {json.dumps(value)});\n' for key, value in settings.items())
     (folder / "user.js").write_text("".join(lines))
     command = [path, "--headless", "--marionette", "--no-remote", "--profile", folder]

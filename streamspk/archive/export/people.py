@@ -17,6 +17,7 @@ from streamspk.store.speakers import names_by_id
 Airtimes: TypeAlias = Mapping[str | None, TurnTotals]  # one recording's, by name
 
 _UNKNOWN_COLOUR = "oklch(0.68 0.015 255)"
+_LIGHTNESSES = (0.7, 0.62, 0.66, 0.56)
 _GOLDEN_ANGLE = 137.508  # hues this far apart stay distinct for as long as any can
 
 
@@ -53,7 +54,8 @@ class Cast:
         if name is None:
             return Person("unknown", _UNKNOWN_COLOUR)
         number = self.enrolled.get(name) or int(name_digest(name)[:4], 16)
-        colour = f"oklch(0.64 0.15 {(118 + number * _GOLDEN_ANGLE) % 360:.0f})"
+        lightness = _LIGHTNESSES[number % len(_LIGHTNESSES)]
+        colour = f"oklch({lightness} 0.15 {(118 + number * _GOLDEN_ANGLE) % 360:.0f})"
         return Person(name, colour, self._links.speaker(name))
 
     def stranger(self, voice: int) -> Person:

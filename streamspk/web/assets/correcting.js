@@ -9,6 +9,7 @@
   const stretch = () => ends.map((input) => parseClock(input.value));
   const candidate = () => timeline.chosen.row.dataset.candidate;
   let isChanging = false;
+  let undoable = 0; // Z takes back only what was done on this page
 
   function speech() {
     const { voice, row } = timeline.chosen;
@@ -53,6 +54,7 @@
     if (!body || isChanging) return;
     isChanging = true;
     if (await app.change(path, body, undo)) {
+      undoable = undo ? undoable + 1 : body.voice || body.stretch ? 0 : undoable - 1;
       byId("name").value = "";
       byId("turns").focus({ preventScroll: true });
       // The next correction is of one turn again: a whole voice must be asked for each time.
@@ -61,7 +63,8 @@
     isChanging = false;
   }
 
-  const undoLast = () => change("undo", { recording });
+  const undoLast = () =>
+    undoable ? change("undo", { recording }) : app.tell("Nothing to undo here. For an older correction, choose its turn and withdraw it.");
   function rename(name) {
     const meant = speech();
     change("correct", meant && { ...meant, name, learn: byId("learn").checked }, undoLast);
@@ -91,7 +94,11 @@
     const times = [drag.time, timeline.timeAt(event)];
     mark(Math.min(...times), Math.max(...times));
   });
-  byId("sheet").addEventListener("click", (event) => drag?.hasMoved && event.preventDefault(), true);
+  byId("sheet").addEventListener("click", (event) => {
+    if (!drag?.hasMoved) return;
+    event.preventDefault();
+    timeline.go(stretch()[0]);
+  }, true);
 
   const press = (id) => (event) => event.repeat || byId(id).hidden || byId(id).click();
   const isStretch = () => form.scope.value === "stretch";
