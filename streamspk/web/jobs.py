@@ -31,8 +31,9 @@ if TYPE_CHECKING:
     from streamspk.archive.learn import Learned
 
 _KEPT = 200  # results that pages can still ask for
-_MIN_REST_S = 3.0
-_REST_FACTOR = 10  # times as long as the last grouping took, before the next
+_MIN_REST_S = 2.0
+_REST_FACTOR = 5  # times as long as the last grouping took, before the next
+_RETRY_S = 60.0
 _ABOUT_FORCE = re.compile(r"[^.]*--force.*")
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,8 @@ class Outcome(msgspec.Struct, frozen=True):
     message: str = ""
     is_refused: bool = False
     can_force: bool = False
-    name: str | None = None  # of a recurring voice that has been named
+    name: str | None = None  # of whoever has been enrolled
+    cpu_s: float = 0  # of a grouping
 
 
 def _refusal(cause: str) -> Outcome:
@@ -92,8 +94,9 @@ def _match(state: State) -> Outcome:
 def _regroup(state: State, least_confidence: float) -> Outcome:
     from streamspk.archive.search.recurring import find_recurring
 
+    began = time.process_time()
     find_recurring(state, least_confidence)
-    return Outcome()
+    return Outcome(cpu_s=time.process_time() - began)
 
 
 _state = cache(State)  # the worker's, which keeps the model loaded
@@ -107,7 +110,7 @@ def _work(path: Path, function: Callable[..., Outcome], *arguments: Any) -> Outc
 
 
 def _begin_worker() -> None:
-    """The worker yields to the daemon, and ends with the server, however that ends."""
+    """The worker ends with the server, however that ends."""
 
     def follow_parent() -> None:
         parent = multiprocessing.parent_process()
@@ -115,7 +118,6 @@ def _begin_worker() -> None:
         parent.join()
         os._exit(0)
 
-    os.nice(5)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=follow_parent, daemon=True).start()
 
@@ -134,12 +136,14 @@ class Jobs:
         self._grouped_version = -1
         self.is_grouping = False
         self.has_grouped = False
+        self._is_closed = False
 
     def _new_pool(self) -> ProcessPoolExecutor:
         return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _begin_worker)
 
     def close(self) -> None:
         """A job that is cut short leaves its transaction undone."""
+        self._is_closed = True
         for worker in multiprocessing.active_children():
             worker.kill()
         self._pool.shutdown(cancel_futures=True)
@@ -151,8 +155,12 @@ class Jobs:
             except BrokenProcessPool:
                 self._pool = self._new_pool()
                 future = self._pool.submit(_work, self._path, function, *arguments)
-        future.add_done_callback(_log_fault)
+        future.add_done_callback(self._log_fault)
         return future
+
+    def _log_fault(self, future: Future[Outcome]) -> None:
+        if not self._is_closed and (fault := future.exception()):
+            log.error("a job has failed", exc_info=fault)
 
     def start(self, function: Callable[..., Outcome], *arguments: Any) -> str:
         """Queues a job, and gives its id."""
@@ -168,18 +176,13 @@ class Jobs:
         future = self._futures.get(job)
         if future is None:
             return Outcome("The server was restarted before it could report. Look again.", True)
-        if not future.done():
-            return None
-        if future.cancelled() or future.exception():
-            return Outcome("The work failed: see the server's log.", True)
-        return future.result()
+        return _outcome(future) if future.done() else None
 
     def keep_up(self) -> None:
         """Has stale names matched, or the unnamed voices grouped anew. Open pages call it."""
         overview = self._overview
         with self._lock:
-            began = time.monotonic()
-            if began < self._upkeep_due or overview.share_counted < 1:
+            if time.monotonic() < self._upkeep_due or overview.share_counted < 1:
                 return
             if overview.has_stale_names:
                 future = self._submit(_match)
@@ -191,17 +194,22 @@ class Jobs:
                 return
             self._upkeep_due = math.inf
 
-        def conclude(_: object) -> None:
-            now = time.monotonic()
-            factor = _REST_FACTOR if self.is_grouping and now - began > _MIN_REST_S else 0
-            self.has_grouped |= self.is_grouping
-            self.is_grouping = False
-            self._upkeep_due = now + max(_MIN_REST_S, factor * (now - began))
-            overview.note_regrouping()
+        future.add_done_callback(self._conclude_upkeep)
 
-        future.add_done_callback(conclude)
+    def _conclude_upkeep(self, future: Future[Outcome]) -> None:
+        outcome = _outcome(future)
+        if outcome.is_refused and not self._is_closed:
+            log.warning("cannot bring the index up to date: %s", outcome.message)
+        # The first grouping also loads the model.
+        rest_s = _REST_FACTOR * outcome.cpu_s if self.has_grouped else 0
+        rest_s = _RETRY_S if outcome.is_refused else max(rest_s, _MIN_REST_S)
+        self.has_grouped |= self.is_grouping
+        self.is_grouping = False
+        self._upkeep_due = time.monotonic() + rest_s
+        self._overview.note_regrouping()
 
 
-def _log_fault(future: Future[Outcome]) -> None:
-    if not future.cancelled() and not isinstance(future.exception(), BrokenProcessPool | None):
-        log.error("a job has failed", exc_info=future.exception())
+def _outcome(future: Future[Outcome]) -> Outcome:
+    if future.cancelled() or future.exception():
+        return Outcome("The work failed: see the server's log.", True)
+    return future.result()

@@ -27,6 +27,7 @@ _POLL_S = 0.05
 _HEALTH_EVERY_S = 1.0
 _ANSWER_WAIT_S = 5.0
 _LOOK_BACK = 20_000  # events, for the turns that are open when the server starts
+_STALLED_S = 15.0  # without audio; an HLS feed comes some ten seconds at a time
 _BATCH = 256
 _ENDED_KEPT = 20
 
@@ -47,6 +48,7 @@ class StreamNow(msgspec.Struct, kw_only=True):
     start: float | None = None
     audio_s: float | None = None
     silent_s: float | None = None
+    dead_air_s: float | None = None
     lag_s: float | None = None
     lost_s: float = 0
 
@@ -185,6 +187,7 @@ def _stream_now(
         now.state = health.state
         now.audio_s = health.audio_s
         now.silent_s = round(health.silent_s, 1)
+        now.dead_air_s = health.dead_air_s
         now.lag_s = round(health.lag_s, 2)
     if run is None:
         return now
@@ -195,7 +198,8 @@ def _stream_now(
         now.state = "absent" if health and health.state == "absent" else "ended"
     elif has_daemon and not health:
         now.state = "live"  # it has opened since the last report
-    if run.open_turns and now.state in ("live", "file"):
+    is_heard = now.state == "file" or (now.state == "live" and (now.silent_s or 0) < _STALLED_S)
+    if run.open_turns and is_heard:
         latest = run.open_turns[max(run.open_turns)]
         now.speaking = True
         now.turn = latest.turn

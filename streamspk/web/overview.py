@@ -59,6 +59,7 @@ class Totals:
         self._counts = counts
         self._counted = counted
         self._enrolled = enrolled
+        self.is_partial = len(counts) < len(rows)  # some recordings have not been counted yet
 
     @cached_property
     def airtimes(self) -> dict[int, Airtimes]:

@@ -102,8 +102,9 @@ def _question(page: Page, recording: Recording, doubt: Doubt, has_clips: bool) -
 
 
 def next_doubts(context: Context, wanted: Wanted) -> dict[str, Any]:
-    """A batch of questions, and the number of all that are open."""
-    places, count = _places(context.overview.totals(), wanted)
+    """A batch of questions, and the number of all that are open, once that is known."""
+    totals = context.overview.totals()
+    places, count = _places(totals, wanted)
     with context.page() as page:
         db = page.state.db
         with_clips = review.with_clips(db)
@@ -111,7 +112,7 @@ def next_doubts(context: Context, wanted: Wanted) -> dict[str, Any]:
             _question(page, recording, doubt, doubt.candidate in with_clips)
             for recording, doubt in _most_pressing(db, places, wanted, context.least_confidence)
         ]
-    return {"questions": questions, "count": count}
+    return {"questions": questions, "count": None if totals.is_partial else count}
 
 
 def queue_page(request: Request) -> Response:

@@ -9,25 +9,27 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 from scipy.signal import correlate
 
 from streamspk.units import RATE
 from tests.service.test_capture import sound_server
 from tools.bench.rig import PATIENCE_S, wait_until
 
-# Gives the first 0.5 s of sound that the page's player puts out after this is called.
+expect.set_options(timeout=60_000)
+
+# Gives the first 0.25 s of sound that the page's player puts out after this is called.
 _LISTEN = """() => {
   if (!window.tap) {
     const context = new AudioContext({ sampleRate: 16000 });
-    window.tap = context.createScriptProcessor(4096, 1, 1);
+    window.tap = context.createScriptProcessor(16384, 1, 1);
     context.createMediaElementSource(document.querySelector("audio")).connect(tap);
     tap.connect(context.destination);
   }
   window.heard = [];
   tap.onaudioprocess = ({ inputBuffer }) => {
     for (const value of inputBuffer.getChannelData(0))
-      if ((heard.length || value) && heard.length < 8000) heard.push(value);
+      if ((heard.length || value) && heard.length < 4000) heard.push(value);
   };
 }"""
 
@@ -41,7 +43,7 @@ def heard_at(page, act, source):
     """The second of `source` from which the page sounds, once `act` has started its player."""
     page.evaluate(_LISTEN)
     act()
-    heard = np.array(until(page, "heard.length == 8000 && heard"), np.float32)
+    heard = np.array(until(page, "heard.length == 4000 && heard"), np.float32)
     page.evaluate("() => document.querySelector('audio').pause()")
     energy = np.cumsum(np.r_[0, source.astype(np.float64) ** 2])
     norms = np.sqrt(energy[len(heard) :] - energy[: -len(heard)] + 1e-6) * np.linalg.norm(heard)

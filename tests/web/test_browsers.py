@@ -1,10 +1,12 @@
 """The pages as people use them, in Chromium and Firefox."""
 
+import io
 import queue
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count, takewhile
 
 import pytest
+import soundfile
 from playwright.sync_api import expect
 
 from streamspk.service.client.sender import send
@@ -12,7 +14,6 @@ from streamspk.units import RATE
 from tests.web.browsers import chromium, firefox, heard_at, until, watched_page
 from tests.web.made import AWKWARD, LEAD_S, add_crowded, add_doubtful
 
-expect.set_options(timeout=60_000)
 TURNS = [
     (LEAD_S + 1, LEAD_S + 5, 1, 1),
     (LEAD_S + 7, LEAD_S + 11, 2, 1),
@@ -72,13 +73,12 @@ def work_the_queue(page, web, served, recording, samples):
     assert names(served, recording) == [None, "Zoe", "Ben"]
 
 
-def test_the_queue_is_worked_by_keyboard_in_chromium(page, web, served, doubtful, mp3, voices):
+def test_the_queue_is_worked_by_keyboard_in_chromium(page, web, served, doubtful, mp3):
     work_the_queue(page, web, served, doubtful, mp3[1])
-    page.keyboard.press("ArrowUp")
-    page.keyboard.press("ArrowUp")
-    until(page, "!player.audio.paused && (player.audio.pause(), true)")
-    page.wait_for_timeout(500)  # the last of that sound leaves the browser's buffers
-    heard_at(page, lambda: page.keyboard.press("e"), voices["Ada"])
+    page.reload()
+    expect(page.locator("#candidate")).to_have_text("Ada")
+    enrolled, _ = soundfile.read(io.BytesIO(web.ask("enrolled?name=Ada").body))
+    assert heard_at(page, lambda: page.keyboard.press("e"), enrolled) < 0.1
 
 
 def test_firefox_works_the_queue_and_plays_the_static_site(

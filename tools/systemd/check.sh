@@ -20,6 +20,11 @@ eventually() {
 }
 as_operator() { runuser -u "$USER" -- "$@"; }
 has_turns() { as_operator streamspk listen --from-seq "$1" --no-follow --type turn | grep Ada; }
+web() {
+    exec 3<> /dev/tcp/127.0.0.1/10471
+    printf 'GET /%s?token=%s HTTP/1.0\r\nHost: localhost\r\n\r\n' "$1" "$token" >&3
+    cat <&3
+}
 # As the feed's own process: its mounts, user and groups.
 as_feed() {
     local pid groups
@@ -55,6 +60,11 @@ for socket in requests events; do
     check "$socket.sock is in the state" as_operator test -S /var/lib/streamspk/$socket.sock
 done
 
+systemctl enable --now streamspk-web
+token=$(as_operator streamspk web --urls | sed -n '1s/.*token=//p')
+check "the web pages show the feed" grep news <(web live)
+check "their token is not in the journal" fails grep "$token" <(journalctl)
+
 systemctl restart streamspk
 seq=$(as_operator streamspk status --json | grep -o '"latest_seq":[0-9]*' | cut -d: -f2)
 check "a feed outlives a restart" eventually has_turns $((seq + 1))
@@ -68,7 +78,7 @@ sed -i /log_levl/d /etc/streamspk/streamspk.yaml
 
 check "an operator backs up" as_operator streamspk backup /home/$USER/backup
 check "no restore under the daemon" fails streamspk restore /home/$USER/backup --force
-systemctl stop streamspk-url@news streamspk
+systemctl stop streamspk-url@news streamspk-web streamspk
 find /var/lib/streamspk -mindepth 1 -delete
 check "root restores" streamspk restore /home/$USER/backup
 systemctl start streamspk

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -29,6 +30,7 @@ _MEDIA_TYPES = {
     "mp3": "audio/mpeg",
 }
 _SLACK_S = 0.15  # encoders pad
+_MP3_FRAMES_READ = 2_000
 _BITS_PER_S = 24_000
 
 log = logging.getLogger(__name__)
@@ -46,19 +48,24 @@ def media_type_as_it_is(recording: Recording, source: Path) -> str | None:
         name = format_name(container)
         if abs(container.start_time or 0) / av.time_base > _SLACK_S:
             return None
-        if name == "mp3" and not _has_one_bit_rate(container):
+        if name == "mp3" and not _has_one_bit_rate(container, recording):
             return None
     return _MEDIA_TYPES.get(name)
 
 
-def _has_one_bit_rate(container: InputContainer) -> bool:
-    """MP3 has no index: browsers seek by the share of bytes, and variable rates defeat that."""
-    first = 0
-    for packet in container.demux(container.streams.audio[0]):
-        first = first or packet.size
-        if packet.size and abs(packet.size - first) > 1:  # a frame may have a byte of padding
-            return False
-    return True
+def _has_one_bit_rate(container: InputContainer, recording: Recording) -> bool:
+    """MP3 has no index: browsers seek by the share of bytes, and a variable rate defeats that.
+
+    The first frames must have one size, and at their rate the file must last as long as it does.
+    """
+    track = container.streams.audio[0]
+    frames = [each for each in islice(container.demux(track), _MP3_FRAMES_READ) if each.size]
+    sizes = [frame.size for frame in frames]
+    if not frames or max(sizes) - min(sizes) > 1:  # a frame may have a byte of padding
+        return False
+    frames_s = sum(frame.duration or 0 for frame in frames) * float(track.time_base or 0)
+    implied_s = ((recording.size or 0) - (frames[0].pos or 0)) * frames_s / sum(sizes)
+    return abs(implied_s - recording.samples / RATE) <= _SLACK_S
 
 
 def playable(recording: Recording, folder: Path, always_copy: bool) -> Path | None:

@@ -51,6 +51,8 @@ const app = {
     const parts = [...document.querySelectorAll("[data-live]")];
     const turn = (app.refreshes = (app.refreshes ?? 0) + 1);
     const answer = parts.length && (await fetch(location.href).catch(() => null));
+    // What it shows has left the index. A job may be about to lead on from here.
+    if (answer?.status === 404 && !Object.keys(app.jobs).length && !sessionStorage.message) return location.reload();
     const text = answer?.ok && (await answer.text());
     if (!text || turn < app.patched || text === app.text) return;
     app.text = text;

@@ -94,12 +94,14 @@ const timeline = (() => {
     byId("whole-playhead").style.left = share(self.time - from);
   }
 
+  // Turns the view's page if the playhead has left it, and says whether it did.
   function followPlayhead() {
     const offset = (self.time - from) * scale - view.scrollLeft;
-    if (offset >= 0 && offset <= 0.9 * room()) return;
+    const isAtEnd = view.scrollLeft + view.clientWidth >= view.scrollWidth - 1;
+    if (offset >= 0 && (offset <= 0.9 * room() || isAtEnd)) return false;
     view.scrollTo(view.scrollLeft + offset - 0.15 * room(), 0);
     drawView();
-    if (self.chosen) revealLane(self.chosen.lane);
+    return true;
   }
 
   // Scrolls only the box, never the page.
@@ -141,9 +143,10 @@ const timeline = (() => {
   function showTime(time) {
     self.time = time;
     drawPlayhead();
-    if (!isHeld) followPlayhead();
+    const hasMoved = !isHeld && followPlayhead();
     const turn = turnAt(time);
     if (turn !== self.chosen && !isPinned()) choose(turn);
+    else if (hasMoved) revealLane(self.chosen.lane);
   }
 
   function go(time, { play = false, turn = null, end = Infinity } = {}) {

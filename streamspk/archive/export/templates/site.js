@@ -116,7 +116,7 @@ document.addEventListener("click", ({ target }) => {
 });
 
 // What each key does, unless text is being typed. Pages add their own.
-const keys = { g: () => byId("time").focus(), "/": () => document.querySelector("[type=search]")?.focus() };
+const keys = { g: () => byId("time").focus({ preventScroll: true }), "/": () => document.querySelector("[type=search]")?.focus() };
 let isTabbing = false; // whether the focus is where the keyboard put it
 document.addEventListener("pointerdown", () => (isTabbing = false));
 document.addEventListener("keydown", (event) => {
