@@ -53,13 +53,13 @@ class Totals:
         rows: dict[int, Recording],
         counts: dict[int, _Count],
         counted: set[int],
-        enrolled: list[str],
+        enrolled: list[str] | None,
     ) -> None:
         self.rows = rows
         self._counts = counts
         self._counted = counted
-        self._enrolled = enrolled
-        self.is_partial = len(counts) < len(rows)  # some recordings have not been counted yet
+        self._enrolled = enrolled or []
+        self.is_partial = enrolled is None or len(counts) < len(rows)  # not all is counted yet
 
     @cached_property
     def airtimes(self) -> dict[int, Airtimes]:
@@ -105,7 +105,7 @@ class Overview:
         self._rows: dict[int, Recording] = {}
         self._counts: dict[int, _Count] = {}
         self._counted: set[int] = set()
-        self._enrolled: list[str] = []
+        self._enrolled: list[str] | None = None  # until the first look
         self._totals: Totals | None = None
         self._seen: tuple[int, bool] | None = None  # the revision, and whether names were stale
         self._tick = 0
@@ -130,6 +130,8 @@ class Overview:
 
     @property
     def share_counted(self) -> float:
+        if not self.index_version:
+            return 0
         return 1 - len(self._waiting) / max(len(self._rows), len(self._waiting), 1)
 
     def note_regrouping(self) -> None:

@@ -69,7 +69,7 @@ def work_the_queue(page, web, served, recording, samples):
     press("z")
     asked("only 85% sure")
     press("nrZoe\n")
-    until(page, "document.getElementById('finished').textContent.includes('skipped')")
+    until(page, "!document.getElementById('finished').hidden")
     assert names(served, recording) == [None, "Zoe", "Ben"]
 
 

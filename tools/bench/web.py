@@ -201,7 +201,7 @@ def row_pages(given: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, s
     def timed(what: str, path: str, body=None) -> tuple[str, str]:
         """Each follows a correction, so that nothing is answered from totals that are kept."""
         walls, cpus = [], []
-        for _ in range(5):
+        for _ in range(given.repeats):
             web.ask("do/correct", {"recording": other, "voice": 1, "name": f"N{time.time()}"})
             began, cpu = time.perf_counter(), sum(server.cpu_times()[:2])
             web.ask(path, body)
@@ -225,7 +225,7 @@ def row_pages(given: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, s
         spent = f"{time.perf_counter() - began:.0f} s ({sum(server.cpu_times()[:2]):.0f} s of CPU)"
         yield "Counting the archive, after a start or an enrollment", spent
         while web.ask("do/news").json()["busy"]:
-            time.sleep(0.5)
+            time.sleep(2)
 
         questions = web.ask("do/doubts", {}).json()["questions"]
         first = questions[0]
@@ -267,6 +267,7 @@ def main() -> None:
     parser.add_argument("--rows", nargs="+", choices=rows, default=list(rows))
     parser.add_argument("--recordings", type=int, default=20_000)
     parser.add_argument("--subscribers", type=int, default=100)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--keep", type=Path)
     given = parser.parse_args()
     print("| What | Measured |\n|---|---|")

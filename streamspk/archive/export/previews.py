@@ -41,12 +41,13 @@ def media_type_as_it_is(recording: Recording, source: Path) -> str | None:
     if recording.status != "done" or recording.selection:
         return None
     with Media(source) as media:
-        stated_s = media.expected_s or 0
-        if not media.plays_in_browsers or abs(stated_s - recording.samples / RATE) > _SLACK_S:
+        if not media.plays_in_browsers:
             return None
     with open_part(source, {}) as container:
         name = format_name(container)
-        if abs(container.start_time or 0) / av.time_base > _SLACK_S:
+        start_s = (container.start_time or 0) / av.time_base
+        length_s = (container.duration or 0) / av.time_base
+        if max(abs(start_s), abs(length_s - recording.samples / RATE)) > _SLACK_S:
             return None
         if name == "mp3" and not _has_one_bit_rate(container, recording):
             return None
