@@ -6,21 +6,25 @@ $STREAMSPK_LIVES sets how many seeds are run.
 import os
 import random
 import shutil
+from collections import Counter
 from itertools import count
 
 import msgspec
 import numpy as np
 import pytest
 
-from streamspk.archive.correct import correct
+from streamspk.archive.correct import correct, undo
 from streamspk.archive.forget import forget_missing
 from streamspk.archive.indexing.batch import Options, index_paths
+from streamspk.archive.learn import learn
+from streamspk.archive.places import Stretch
 from streamspk.archive.search.lookup import find_recording
 from streamspk.archive.search.queries import Filter, totals
 from streamspk.model.background import load_model, save_model
 from streamspk.names import name_key
 from streamspk.speakers import erase, switch
 from streamspk.state.directory import State
+from streamspk.store.speakers import list_speakers, put_profile, stored_profiles
 from streamspk.units import RATE
 from tests.audio.encode import encode
 
@@ -28,6 +32,7 @@ CODECS = {".wav": "pcm_s16le", ".flac": "flac", ".mp3": "libmp3lame"}
 CASTS = [("Ada", "Ben"), ("Ben", "guest"), ("guest", "Ada")]
 PART = 5 * RATE
 TIMES = (5 * RATE // 2, 17 * RATE // 2)  # one in each person's part
+STRETCH = Stretch(7 * RATE // 2, 9 * RATE // 2)  # within the first
 
 
 class Life:
@@ -52,7 +57,8 @@ class Life:
         ]
         self.files = {}  # the take in each file
         self.links = {}  # the file behind each link
-        self.corrections = {}  # the name for each take and time
+        self.corrections = {}  # the name for each take and place, the oldest first
+        self.learned = {}  # the same, for those that an enrollment has gained
         self.enrolled = ["Ada", "Ben"]
         self.removed = []
         self.former_names = {}
@@ -110,19 +116,43 @@ class Life:
             path.unlink()
             del self.files[path]
 
-    def correct(self):
+    def correct(self, places=TIMES, known=None):
         path, take = self.random.choice(sorted(self.holdings().items()))
-        at = self.random.choice(TIMES)
-        known = self.random.choice([None, *self.people()])
+        place = self.random.choice(places)
+        if place == STRETCH and (take, TIMES[0]) in self.corrections:
+            place = TIMES[0]  # or else this record would have to hold what lies under each
+        known = known or self.random.choice([None, *self.people()])
         name = known or f"Person {next(self.numbers)} Quux"
         given = self.respelled(name) if known else name
-        correct(self.state, find_recording(self.state, str(path)), at, given, False, 0.8)
-        self.corrections[take, at] = name
+        recording = find_recording(self.state, str(path))
+        correct(self.state, recording, place, given, False, 0.8)
+        self.corrections[take, place] = name
+        if self.learned.get((take, place), name) != name:
+            del self.learned[take, place]
+        return recording, take
+
+    def correct_a_stretch(self):
+        self.correct([STRETCH])
+
+    def learn(self):
+        if self.enrolled:
+            name = self.random.choice(self.enrolled)
+            recording, take = self.correct(TIMES[1:], name)
+            assert not learn(self.state, recording, TIMES[1], force=True).refused
+            self.learned[take, TIMES[1]] = name
+
+    def undo(self):
+        for path, take in sorted(self.holdings().items()):
+            if (take, TIMES[1]) in self.corrections:
+                undo(self.state, find_recording(self.state, str(path)), TIMES[1])
+                del self.corrections[take, TIMES[1]]
+                self.learned.pop((take, TIMES[1]), None)
+                return
 
     def replace_name(self, name, new_name):
-        for key, corrected in self.corrections.items():
-            if corrected == name:
-                self.corrections[key] = new_name
+        for record in (self.corrections, self.learned):
+            record.update({key: new_name for key in record if record[key] == name})
+        self.learned = {key: own for key, own in self.learned.items() if own}
         if name in self.enrolled:
             self.enrolled.remove(name)
             self.enrolled += [new_name] if new_name else []
@@ -164,6 +194,7 @@ class Life:
     def check(self):
         self.index(self.state)
         self.check_corrections()
+        self.check_enrollments()
         self.check_totals()
         stored = b"".join(path.read_bytes() for path in self.state.path.iterdir()).lower()
         # Three letters turn up in any audio by chance.
@@ -177,12 +208,18 @@ class Life:
         for path, take in self.holdings().items():
             turns = index.named_turns(rows[str(path)], 0.8)
             found = {
-                at: turn.speaker
-                for at in TIMES
+                place: turn.speaker
+                for place, at in {STRETCH: 4 * RATE, **dict(zip(TIMES, TIMES, strict=True))}.items()
                 for turn in turns
                 if turn.corrected and turn.start <= at < turn.end
+                if place != STRETCH or turn[:2] == STRETCH
             }
             assert found == {at: name for (of, at), name in self.corrections.items() if of == take}
+
+    def check_enrollments(self):
+        plain = {speaker.name: speaker.clips for speaker in list_speakers(self.blank.db)}
+        found = {speaker.name: speaker.clips for speaker in list_speakers(self.state.db)}
+        assert found == Counter(plain) + Counter(self.learned.values())
 
     def check_totals(self):
         """The fresh index is of the largest file of each take, so it has no copies to tell."""
@@ -190,6 +227,9 @@ class Life:
         masters = {self.files[path]: path for path in by_size}
         self.blank.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         with State(shutil.copytree(self.blank.path, self.root / "fresh")) as fresh:
+            for speaker in stored_profiles(self.state.db):
+                if speaker.name in self.learned.values():
+                    put_profile(fresh.db, speaker.id, speaker.recogniser_id, speaker.profile)
             index_paths(fresh, list(masters.values()), Options(jobs=1))
             for (take, at), name in self.corrections.items():
                 if take in masters:
@@ -206,11 +246,25 @@ class Life:
 def test_nothing_is_lost_counted_twice_or_left_behind(seed, enrolled, voices, tmp_path):
     with State(shutil.copytree(enrolled.path, tmp_path / "blank")) as blank:
         life = Life(seed, enrolled, blank, voices, tmp_path)
-        steps = [life.copy, life.move, life.swap, life.link, life.change_model]
+        steps = [
+            life.copy,
+            life.move,
+            life.swap,
+            life.link,
+            life.change_model,
+            life.learn,
+            life.undo,
+        ]
         steps += 2 * [life.recode, life.delete, life.correct, life.rename, life.remove]
         life.random.shuffle(steps)
         life.index(enrolled)
-        for step in (life.correct, life.correct, *steps, life.bring_back_everything):
+        for step in (
+            life.correct_a_stretch,
+            life.correct,
+            life.learn,
+            *steps,
+            life.bring_back_everything,
+        ):
             print(step.__name__)  # shown if it fails
             step()
             life.check()

@@ -5,8 +5,8 @@ import sqlite3
 from collections.abc import Sequence
 
 from streamspk.archive.indexing.carry_over import fits, lay_over_stored
-from streamspk.archive.indexing.outline import around
 from streamspk.archive.indexing.sameness import SLACK, is_same_content, shape
+from streamspk.archive.overlay import around
 from streamspk.store.database import transaction
 from streamspk.store.index import contents, corrections, recordings
 from streamspk.store.index.contents import Content

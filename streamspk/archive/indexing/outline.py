@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from streamspk.archive.overlay import CONTEXT_S
 from streamspk.arrays import Samples
 from streamspk.units import RATE
 
-_CONTEXT_S = 15
 _SAME_AUDIO = 0.9  # correlation of two outlines
 _OUTLINE_STEP = 8
 DETAIL_STEP = RATE // 100
@@ -69,16 +69,11 @@ def correlation(a: NDArray[np.float64], b: NDArray[np.float64]) -> float:
     return float(a @ b / np.sqrt((a @ a) * (b @ b)))
 
 
-def around(levels: bytes, start: int, end: int) -> bytes:
-    """The part of an outline that covers a stretch and its context."""
-    return levels[max(start // RATE - _CONTEXT_S, 0) : end // RATE + _CONTEXT_S]
-
-
 def is_same_audio(then: bytes, now: bytes) -> bool:
     """Whether two outlines rise and fall together."""
     if then == now:
         return True
     length = min(len(then), len(now))
-    if length < _CONTEXT_S // 2:
+    if length < CONTEXT_S // 2:
         return False
     return correlation(amplitudes(then[:length]), amplitudes(now[:length])) >= _SAME_AUDIO
