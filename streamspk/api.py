@@ -20,6 +20,7 @@ from streamspk.diarization.decisions import Decision
 from streamspk.diarization.reports import Stamp, event_of
 from streamspk.errors import StreamspkError
 from streamspk.events import Event, check_stream_name
+from streamspk.review import Review
 from streamspk.service import subscriber
 from streamspk.service.client.pcm import Pcm, checked_samples
 from streamspk.service.protocol import wire
@@ -97,7 +98,7 @@ class Stream:
         return events
 
 
-class Streamspk:
+class Streamspk(Review):
     """A state and its daemon, found as the commands find them. Use it from one thread."""
 
     def __init__(

@@ -12,6 +12,7 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
+import streamspk
 from streamspk.archive.clips import _cut
 from streamspk.audio.media import read_audio
 from streamspk.store.index import recordings, turns
@@ -118,6 +119,8 @@ def test_clips_hold_the_turns_audio_and_replace_nothing_else(cli, indexed, lines
     for hit, file in zip(hits, files, strict=True):
         expected = source[round(hit["start"] * RATE) : round(hit["end"] * RATE)]
         np.testing.assert_allclose(soundfile.read(file)[0], expected, atol=1e-4)
+    with streamspk.open(indexed.path) as opened:
+        assert opened.write_clips(opened.search("Ada"), folder) == files
     files[0].write_bytes(b"edited")
     told = cli("search", "Ada", "--clips", folder, "--state", indexed.path, status=1).stderr
     assert f"{files[0]} is in the way" in told
