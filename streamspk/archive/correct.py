@@ -75,7 +75,9 @@ def correct(
     to all its voice's turns; a `Voice` spares those that a person has given to someone else. On
     air, a voice's open and later turns get the name too. A stretch without speech becomes a turn.
     """
-    state.update_index()
+    # That takes seconds after an enrollment, and only tells the old names. A caption cannot wait.
+    if not places.is_on_air(state, recording):
+        state.update_index()
     with state.transaction():
         recording = current(state, recording)
         name = None if name is None else stored_name(state, name)
@@ -121,7 +123,7 @@ def _correct_stretch(
     if not were and (name is None or recording.run):
         raise StreamspkError(f"nobody speaks at {span_text(*place)} in {recording.title}")
     end = min(end, max([recording.samples, *(turn.end for turn in were)]))
-    kind = Kind.STRETCH if were else Kind.MISSED
+    kind = Kind.STRETCH if were else Kind.LABEL
     (added,) = amend(state, recording, [Correction(0, start, end, name=name, kind=kind)])
     by_voice: dict[int, list[NamedTurn]] = {}
     for turn in were:

@@ -11,7 +11,6 @@ import typer
 from streamspk.archive.hits import Hit
 from streamspk.archive.search import queries as searches
 from streamspk.archive.search import reports
-from streamspk.archive.search.lookup import find_recording
 from streamspk.archive.search.reports import By
 from streamspk.cli.options import (
     ConfigOption,
@@ -28,6 +27,7 @@ from streamspk.cli.results import (
     CsvOption,
     LeastConfidenceOption,
     PathOption,
+    RecordingArgument,
     chosen_filter,
     counted,
     print_records,
@@ -175,9 +175,7 @@ def _cell(row: searches.Airtime | reports.Row, field: str) -> object:
 
 @app.command()
 def turns(
-    recording: Annotated[
-        str, typer.Argument(metavar="RECORDING", help="A file, or a name as `search` prints it.")
-    ],
+    recording: RecordingArgument,
     totals: Annotated[
         bool, typer.Option("--totals", help="Each speaker's and each unknown voice's talk time.")
     ] = False,
@@ -189,6 +187,8 @@ def turns(
     config: ConfigOption = None,
 ) -> None:
     """Show who speaks when in one indexed recording."""
+    from streamspk.archive.search.lookup import find_recording
+
     opened, settings = open_state(state, config)
     with opened:
         least = chosen_filter(settings, least_confidence).least_confidence

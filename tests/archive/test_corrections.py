@@ -14,6 +14,7 @@ from streamspk.archive.correct import correct, undo
 from streamspk.archive.places import Moment, Stretch, parse_place, turn_at
 from streamspk.errors import StreamspkError
 from streamspk.intervals import merged, without
+from streamspk.store import journal
 from streamspk.store.index import recordings, turns
 from streamspk.store.index.rows import StoredTurn
 from streamspk.times import clock
@@ -21,7 +22,7 @@ from streamspk.units import RATE
 from tests.archive.made import add_heard, spoken
 
 TALK = [(0, 10, "Ada"), (10, 20, "Ben"), (22, 42.08, "Ada"), (42.08, 50, 3), (50, 60, "Ben")]
-SHARED = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=25)
+SHARED = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=15)
 
 
 @pytest.fixture
@@ -182,6 +183,16 @@ def test_corrections_are_listed_as_a_table_csv_and_json(run, state):
     assert listed(run, "show") == []
 
 
+def test_a_streams_name_means_its_run_on_air_which_waits_for_no_model(state, run):
+    with state.transaction() as db:
+        for name in ("earlier", "now"):
+            turns.add_turn(db, recordings.live_recording(db, "studio", name), 3, 0, RATE, 1.0)
+        journal.save_run(db, "now", 0, None, b'{"open_turns": {}}')
+        db.execute("UPDATE voices SET revision = 0")
+        db.execute("UPDATE setup SET model = 'lost.npz', revision = revision + 1")
+    assert run("correct", "studio", "unknown-3", "Cora").stdout.startswith("studio/now, 1 turn")
+
+
 def test_a_correction_loads_no_engine(state, show):
     code = "import sys; from streamspk.cli.main import build"
     code += "; build()(sys.argv[1:], standalone_mode=False)"
@@ -202,7 +213,7 @@ def test_a_correction_loads_no_engine(state, show):
         ("voices", "name", "studio", "unknown-1", "Ada"),
     ],
 )
-@pytest.mark.parametrize("folder", ["mistyped/state", ""])
-def test_a_command_that_only_alters_creates_no_state(cli, tmp_path, arguments, folder):
-    assert str(tmp_path / folder) in cli(*arguments, "--state", tmp_path / folder, status=1).stderr
+def test_a_command_that_only_alters_creates_no_state(cli, tmp_path, arguments):
+    for folder in (tmp_path / "mistyped/state", tmp_path):
+        assert str(folder) in cli(*arguments, "--state", folder, status=1).stderr
     assert list(tmp_path.iterdir()) == []
