@@ -81,9 +81,11 @@ def shown_turns(
     least_confidence: float,
     span: tuple[int, int] = ALL_OF_IT,
     voice_ids: Collection[int] | None = None,
+    candidate: str | None = None,
 ) -> list[ShownTurn]:
-    """The turns that begin in a span, in order: all, or some voices'."""
-    return _shown(review.turns_begun(db, recording_id, span, voice_ids), least_confidence)
+    """The turns that begin in a span, in order: all, some voices', or one candidate's."""
+    rows = review.turns_begun(db, recording_id, span, voice_ids, candidate)
+    return _shown(rows, least_confidence)
 
 
 def worth_hearing(turn: ShownTurn) -> float:

@@ -178,8 +178,9 @@ class Views:
         if isinstance(who, int):
             group_of = review.groups_of(self._db, recording.id, self._least_confidence)
             voice_ids = [voice_id for voice_id, group in group_of.items() if group == who]
-        turns = shown_turns(self._db, recording.id, self._least_confidence, span, voice_ids)
-        return [turn for turn in turns if turn.speaker == (who if isinstance(who, str) else None)]
+        name = who if isinstance(who, str) else None
+        turns = shown_turns(self._db, recording.id, self._least_confidence, span, voice_ids, name)
+        return [turn for turn in turns if turn.speaker == name]
 
     def appearance(
         self, recording: Recording, who: str | int, speech: Airtimes | None = None

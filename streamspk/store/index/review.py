@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 ALL_OF_IT = (0, 2**62)
+_NAME = "iif(t.correction_id ISNULL, s.name, c.name)"
 _TURNS = (
     "SELECT t.start, t.end, v.number, v.id, t.membership, t.correction_id NOTNULL,"
-    " iif(t.correction_id ISNULL, s.name, c.name), v.posterior"
+    f" {_NAME}, v.posterior"
     " FROM voices v CROSS JOIN turns t ON t.voice_id = v.id"
     " LEFT JOIN speakers s ON s.id = v.speaker_id LEFT JOIN corrections c ON c.id = t.correction_id"
     " WHERE v.recording_id = :id AND {} ORDER BY t.start, v.number"
@@ -33,14 +34,18 @@ def turns_begun(
     recording_id: int,
     span: tuple[int, int],
     voice_ids: Collection[int] | None,
+    name: str | None,
 ) -> sqlite3.Cursor:
-    """The turns that begin in a span, in order: all, or some voices'.
+    """The turns that begin in a span, in order: all, some voices', or those that may have a name.
 
     A row has start, end, voice, voice id, membership, whether it is corrected, the corrected name
     or else the best candidate's, and that candidate's posterior.
     """
     where = "t.start >= :start AND t.start < :end"
     values: dict[str, object] = {"id": recording_id, "start": span[0], "end": span[1]}
+    if name is not None:
+        where += f" AND {_NAME} = :name"
+        values["name"] = name
     if voice_ids is not None:
         where += " AND v.id IN (SELECT value FROM json_each(:voices))"
         values["voices"] = json.dumps(list(voice_ids))
