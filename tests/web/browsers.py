@@ -54,7 +54,8 @@ def heard_at(page, act, source):
 
 @contextmanager
 def chromium():
-    if not (path := shutil.which("chromium")):
+    # The same engine without its windows takes half the time.
+    if not (path := shutil.which("chromium-headless-shell") or shutil.which("chromium")):
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
         arguments = ["--autoplay-policy=no-user-gesture-required"]
