@@ -159,7 +159,7 @@ def news(request: Request) -> Response:
     """What an open page asks every second: whether to load itself again, and how its jobs are."""
     context = context_of(request)
     overview = context.overview
-    context.jobs.keep_up()
+    context.jobs.keep_up(shows_groups="groups" in request.query_params)
     busy = None
     if overview.has_stale_names:
         busy = "Matching voices"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -52,6 +52,16 @@ class ServedLinks:
         return url("audio", id=recording.id)
 
 
+def load_templates(least_confidence: float) -> jinja2.Environment:
+    """The templates, compiled now so that the first page need not wait for that."""
+    templates = environment(Path(__file__).with_name("templates"))
+    templates.globals |= {"layout": "app.html", "assets": "assets/", "home": "./", "url": url}
+    templates.globals |= {"queue_url": partial(url, "queue"), "least_confidence": least_confidence}
+    for name in templates.list_templates(["html"]):
+        templates.get_template(name)
+    return templates
+
+
 class ServedState(State):
     """A state whose names a job matches after a change of speakers, and not whoever comes next."""
 
@@ -70,14 +80,7 @@ class Context:
     jobs: Jobs
     on_air: OnAir
     sounds: Sounds
-
-    @cached_property
-    def templates(self) -> jinja2.Environment:
-        templates = environment(Path(__file__).with_name("templates"))
-        templates.globals |= {"layout": "app.html", "assets": "assets/", "home": "./", "url": url}
-        templates.globals["queue_url"] = partial(url, "queue")
-        templates.globals["least_confidence"] = self.least_confidence
-        return templates
+    templates: jinja2.Environment
 
     @contextmanager
     def state(self) -> Iterator[State]:
@@ -88,7 +91,7 @@ class Context:
 
     @contextmanager
     def page(self) -> Iterator["Page"]:
-        with self.state() as state, snapshot(state.db):
+        with self.overview.giving_way(), self.state() as state, snapshot(state.db):
             yield Page(self, state, Views(state.db, ServedLinks(), self.least_confidence))
 
 

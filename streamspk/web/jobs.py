@@ -178,15 +178,19 @@ class Jobs:
             return Outcome("The server was restarted before it could report. Look again.", True)
         return _outcome(future) if future.done() else None
 
-    def keep_up(self) -> None:
-        """Has stale names matched, or the unnamed voices grouped anew. Open pages call it."""
+    def keep_up(self, shows_groups: bool) -> None:
+        """Has stale names matched, or the unnamed voices grouped anew. Open pages call it.
+
+        Storing the groups holds up corrections, so it is repeated only for a page that shows them.
+        """
         overview = self._overview
+        is_wanted = shows_groups or not self.has_grouped
         with self._lock:
             if time.monotonic() < self._upkeep_due or overview.share_counted < 1:
                 return
             if overview.has_stale_names:
                 future = self._submit(_match)
-            elif self._grouped_version != overview.index_version:
+            elif is_wanted and self._grouped_version != overview.index_version:
                 self._grouped_version = overview.index_version
                 self.is_grouping = True
                 future = self._submit(_regroup, self._least_confidence)

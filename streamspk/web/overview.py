@@ -7,6 +7,8 @@ import logging
 import sqlite3
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -34,7 +36,7 @@ _PATIENCE_S = 0.15  # of a page, for the totals to catch up
 _SLICE_S = 0.02  # of counting, before the next look for changes
 _WORTH_WAITING = 300  # recordings still to count
 _QUICK_S = 0.02
-_REST_FACTOR = 10  # what takes longer than that waits this many times as long to be done again
+_REST_FACTOR = 10  # a live run that takes longer to count then rests this many times as long
 
 log = logging.getLogger(__name__)
 
@@ -112,13 +114,13 @@ class Overview:
         self._changed: set[int] = set()  # these are counted first
         self._waiting: list[int] = []
         self._rest_until: dict[int, float] = {}  # of long live runs
-        self._groups_version = -1
-        self._groups_due = 0.0
+        self._has_old_groups = True
 
         self._progress = threading.Condition()
         self._wake = threading.Event()
         self._asked = 0
         self._answered = 0
+        self._pages = 0  # that are being made
         self._is_stopped = False
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
@@ -135,9 +137,20 @@ class Overview:
         return 1 - len(self._waiting) / max(len(self._rows), len(self._waiting), 1)
 
     def note_regrouping(self) -> None:
-        self._groups_version = -1
-        self._groups_due = 0
+        self._has_old_groups = True
         self._wake.set()
+
+    @contextmanager
+    def giving_way(self) -> Iterator[None]:
+        """A long count pauses for the block, which would have to share the interpreter."""
+        with self._progress:
+            self._pages += 1
+        try:
+            yield
+        finally:
+            with self._progress:
+                self._pages -= 1
+                self._progress.notify_all()
 
     def totals(self) -> Totals:
         """With all that has been stored so far, unless counting that takes too long."""
@@ -163,6 +176,9 @@ class Overview:
                     is_busy = False
                 if not is_busy:
                     self._wake.wait(_POLL_S)
+                elif len(self._waiting) > _WORTH_WAITING:
+                    with self._progress:
+                        self._progress.wait_for(lambda: not self._pages, _POLL_S)
 
     def _step(self, db: sqlite3.Connection) -> bool:
         """Does a little of the work. Says whether there is more."""
@@ -174,8 +190,7 @@ class Overview:
             while (due or self._waiting) and time.monotonic() < now + _SLICE_S:
                 self._count(db, (due or self._waiting).pop())
         if not due and not 0 < len(self._waiting) <= _WORTH_WAITING:
-            is_large = len(self._rows) > _WORTH_WAITING
-            if is_large:
+            if len(self._rows) > _WORTH_WAITING:  # then the recurring voices are slow to read too
                 self._answer(asked)
             self._read_groups(db)
             self._answer(asked)
@@ -206,6 +221,7 @@ class Overview:
                 self._waiting = list(reversed(rows))
                 self._note_change()
             self._seen = revision, self.has_stale_names
+            self._has_old_groups = True
             self._changed |= set(changes.since(db, self._tick) if self._tick else ())
         elif tick > self._tick:
             self._take_changes(db, changes.since(db, self._tick))
@@ -220,6 +236,7 @@ class Overview:
             for number in set(ids).difference(row.id for row in rows):
                 self._rows.pop(number, None)
                 self._counts.pop(number, None)
+                self._has_old_groups = True
             self._rows |= {row.id: row for row in rows}
             self._counted.difference_update(ids, (row.id for row in copies))
             self._counted |= counted
@@ -236,24 +253,16 @@ class Overview:
         # A live run's audio is not kept, so nobody can check its names.
         doubts = count_doubts(db, row.id, self._least_confidence) if row.path else {}
         words = searchable(" ".join((title_of(row), row.name, *filter(None, airtimes))))
-        if row.path is None:
-            self._rest_until[row.id] = _rested(began)
+        if row.path is None and (spent_s := time.thread_time() - began) > _QUICK_S:
+            self._rest_until[row.id] = time.monotonic() + _REST_FACTOR * spent_s
         with self._progress:
             self._counts[row.id] = _Count(airtimes, doubts, words)
             self._note_change()
 
     def _read_groups(self, db: sqlite3.Connection) -> None:
-        if self._groups_version != self.index_version and time.monotonic() >= self._groups_due:
-            self._groups_version = self.index_version
-            began = time.thread_time()
+        if self._has_old_groups:
+            self._has_old_groups = False
             groups = voice_groups(db, self._least_confidence)
-            self._groups_due = _rested(began)
             if groups != self.groups:
                 self.groups = groups
                 self.version += 1
-
-
-def _rested(began: float) -> float:
-    """When work that began at this `thread_time` may be done again."""
-    spent_s = time.thread_time() - began
-    return time.monotonic() + _REST_FACTOR * spent_s if spent_s > _QUICK_S else 0

@@ -24,7 +24,7 @@ from streamspk.state.directory import State
 from streamspk.web import actions, live, pages, queue
 from streamspk.web.actions import endpoint
 from streamspk.web.addresses import Addresses
-from streamspk.web.context import Context, context_of
+from streamspk.web.context import Context, context_of, load_templates
 from streamspk.web.guard import Guard
 from streamspk.web.jobs import Jobs
 from streamspk.web.on_air import OnAir
@@ -93,13 +93,16 @@ def application(
 ) -> ASGIApp:
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[dict[str, Context]]:
+        templates = load_templates(least_confidence)
         with ExitStack() as stack:
             state = stack.enter_context(State(path))
             overview = stack.enter_context(closing(Overview(path, least_confidence)))
             jobs = stack.enter_context(closing(Jobs(path, overview, least_confidence)))
             on_air = stack.enter_context(closing(OnAir(path, state.db)))
             stack.callback(asyncio.create_task(on_air.follow()).cancel)
-            context = Context(path, least_confidence, tokens, overview, jobs, on_air, Sounds())
+            context = Context(
+                path, least_confidence, tokens, overview, jobs, on_air, Sounds(), templates
+            )
             notify("READY=1")
             yield {"context": context}
 

@@ -199,7 +199,7 @@ def test_a_correction_teaches_only_if_asked_and_a_recurring_voice_gets_a_name(cl
     assert find_speaker(served.db, "Cora") is None
 
     def recurring():
-        web.ask("do/news")
+        web.ask("do/news?groups")
         return re.search(r'"voice\?id=(\d+)"', web.ask("voices?q=guest.opus").text)
 
     voice = int(wait_until(recurring)[1])

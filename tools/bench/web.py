@@ -197,6 +197,22 @@ def build(programmes: Path, scratch: Path, count: int) -> None:
         db.execute(f"UPDATE turns SET membership = 0.85 WHERE start / {TURN_SAMPLES} % 10 = 0")
 
 
+def while_matching(web: Web, correction: dict) -> tuple[str, str]:
+    """Corrects and reads pages while another command has all voices matched again."""
+    with closing(sqlite3.connect(web.state / "streamspk.db")) as db, db:
+        db.execute("UPDATE setup SET revision = revision + 1")
+    slowest = {"do/correct": 0.0, "do/doubts": 0.0, "people": 0.0}
+    wait_until(lambda: web.ask("do/news").json()["busy"])
+    while web.ask("do/news").json()["busy"]:
+        for path, body in zip(slowest, (correction, {}, None), strict=True):
+            began = time.perf_counter()
+            web.ask(path, body)
+            slowest[path] = max(slowest[path], time.perf_counter() - began)
+        time.sleep(1)
+    what = "The slowest correction, queue and page while all is matched and counted again"
+    return what, ", ".join(f"{seconds:.2f} s" for seconds in slowest.values())
+
+
 def row_pages(given: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, str]]:
     def timed(what: str, path: str, body=None) -> tuple[str, str]:
         """Each follows a correction, so that nothing is answered from totals that are kept."""
@@ -255,6 +271,7 @@ def row_pages(given: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, s
         yield timed("Answering the queue", "do/correct", voice | {"turns": turns})
         yield timed("Correcting a voice", "do/correct", voice)
         yield timed("Correcting a stretch", "do/correct", voice | {"stretch": [50_000, 950_000]})
+        yield while_matching(web, voice)
         yield "The server's memory", f"{server.memory_info().rss / 2**20:.0f} MB"
 
 

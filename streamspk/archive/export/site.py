@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -77,7 +76,6 @@ class Site:
         self._home = out.folder / "index.html"
         self.without_audio: list[Recording] = []
         self._templates = views.environment()
-        self._templates.filters["quoted"] = shlex.quote
         self._templates.globals |= {"layout": "site.html", "state": as_text(str(state.path))}
         self._links = _Links()
         self._written: set[Path] = set()

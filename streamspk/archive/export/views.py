@@ -1,6 +1,7 @@
 """What the review pages show of a recording and of a person, in the static site and the server."""
 
 import math
+import shlex
 import sqlite3
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -62,7 +63,7 @@ def environment(*folders: Path) -> jinja2.Environment:
         auto_reload=False,
     )
     templates.filters.update(clock=clock, seconds=to_seconds, local_time=local_time)
-    templates.filters.update(title_of=title_of, plural=plural, percent=_percent)
+    templates.filters.update(title_of=title_of, plural=plural, quoted=shlex.quote, percent=_percent)
     return templates
 
 

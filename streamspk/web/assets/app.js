@@ -101,7 +101,9 @@ async function followNews() {
   let busy = null;
   if (!document.hidden) {
     try {
-      const news = await app.ask(`news?${Object.keys(app.jobs).map((id) => `job=${id}`).join("&")}`);
+      const query = Object.keys(app.jobs).map((id) => `job=${id}`);
+      if (document.body.classList.contains("groups")) query.push("groups");
+      const news = await app.ask(`news?${query.join("&")}`);
       for (const [id, outcome] of Object.entries(news.jobs)) if (outcome) concludeJob(id, outcome);
       busy = Object.keys(app.jobs).length ? "Learning" : news.busy;
       if (news.version !== app.version || isRestless) await app.refresh();
