@@ -33,6 +33,7 @@ from streamspk.store.speakers import names_by_id
 
 _POLL_S = 0.2
 _PATIENCE_S = 0.15  # of a page, for the totals to catch up
+_START_S = 5.0
 _SLICE_S = 0.02  # of counting, before the next look for changes
 _WORTH_WAITING = 300  # recordings still to count
 _QUICK_S = 0.02
@@ -118,12 +119,14 @@ class Overview:
 
         self._progress = threading.Condition()
         self._wake = threading.Event()
+        self._has_begun = threading.Event()  # the recordings and the recurring voices are known
         self._asked = 0
         self._answered = 0
         self._pages = 0  # that are being made
         self._is_stopped = False
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
+        self._has_begun.wait(_START_S)
 
     def close(self) -> None:
         self._is_stopped = True
@@ -193,6 +196,7 @@ class Overview:
             if len(self._rows) > _WORTH_WAITING:  # then the recurring voices are slow to read too
                 self._answer(asked)
             self._read_groups(db)
+            self._has_begun.set()
             self._answer(asked)
         return bool(due or self._waiting)
 

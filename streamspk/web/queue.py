@@ -40,9 +40,13 @@ def _places(totals: Totals, wanted: Wanted) -> tuple[list[tuple[float, Recording
     if wanted.recording is not None:
         doubts = {wanted.recording: totals.doubts_of(wanted.recording)}
     for recording_id, doubted in doubts.items():
-        if own := [each for name, each in doubted.items() if wanted.person in (None, name)]:
-            places.append((max(each.priority for each in own), totals.rows[recording_id]))
-            count += sum(each.doubts for each in own)
+        highest = 0.0
+        for name, (number_of, priority) in doubted.items():
+            if wanted.person is None or name == wanted.person:
+                count += number_of
+                highest = max(highest, priority)
+        if highest:
+            places.append((highest, totals.rows[recording_id]))
     return sorted(places, key=lambda place: -place[0]), count
 
 
@@ -62,10 +66,14 @@ def _most_pressing(
     wanted: Wanted,
     least_confidence: float,
 ) -> list[tuple[Recording, Doubt]]:
-    """Reads recordings until the next one's best doubt could not be in the batch."""
+    """Reads recordings until the next one's best doubt could not be in the batch.
+
+    While the totals are behind, many may seem to have one, and only some are read.
+    """
     best: dict[str, tuple[Recording, Doubt]] = {}
-    for highest, recording in _with_audio_first(places):
-        if len(best) == BATCH and highest <= min(doubt.priority for _, doubt in best.values()):
+    for read, (highest, recording) in enumerate(_with_audio_first(places)):
+        lowest = min((doubt.priority for _, doubt in best.values()), default=0)
+        if len(best) == BATCH and (highest <= lowest or read >= 2 * BATCH + len(wanted.seen)):
             break
         for doubt in find_doubts(db, recording.id, least_confidence):
             key = _key(recording, doubt)
