@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import os
 import signal
-from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from streamspk.cli.diarize import SpeakersOption, chosen_count
 from streamspk.cli.options import ConfigOption, StateOption, open_state, tell
+from streamspk.cli.out_folder import Format, Output, refuse_file_as_folder
 from streamspk.cli.results import (
     LeastConfidenceOption,
     PathOption,
@@ -26,15 +26,16 @@ from streamspk.errors import StreamspkError
 from streamspk.state.default_verifier import ADVICE
 from streamspk.state.directory import State
 from streamspk.store.index.rows import Recording
+from streamspk.store.speakers import names_by_id
 from streamspk.times import NamePattern
 
 if TYPE_CHECKING:
     from streamspk.archive.indexing.batch import Options, Summary
+    from streamspk.archive.indexing.catalogue import Catalogue
     from streamspk.archive.indexing.scan import Found
 
 app = typer.Typer()
 
-Format = StrEnum("Format", "rttm vtt eaf textgrid audacity csv jsonl html")
 Channels = StrEnum("Channels", "auto mix apart")
 FormatOption = Annotated[
     Format | None, typer.Option("--format", case_sensitive=False, help="Default: rttm.")
@@ -43,52 +44,6 @@ ForceOption = Annotated[
     bool,
     typer.Option("--force", help="Also replace files that are edited, or are not our exports."),
 ]
-
-
-@dataclass(frozen=True)
-class Output:
-    """Where and in which format a command exports recordings."""
-
-    folder: Path
-    format: Format
-    least_confidence: float
-    force: bool
-    copy_audio: bool = False
-
-    def prepare(self) -> None:
-        """Makes the folder, so that a wrong one fails before the work and not after it."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        if not os.access(self.folder, os.W_OK | os.X_OK):
-            raise StreamspkError(f"cannot write to {self.folder}")
-
-    def write(
-        self, state: State, rows: Sequence[Recording], only: Collection[int] | None = None
-    ) -> bool:
-        """Exports what it can, and names what it could not. Says whether that was all."""
-        from streamspk.archive.export.destination import Destination
-
-        without_audio = []
-        with Destination(state, self.folder, self.force) as out:
-            if self.format == Format.html:
-                from streamspk.archive.export.site import Site
-
-                site = Site(state, out, self.least_confidence, self.copy_audio)
-                site.write(rows)
-                without_audio = site.without_audio
-                if (home := self.folder / "index.html") not in out.kept:
-                    tell(f"Open {home} in a browser.")
-            else:
-                from streamspk.archive.export.files import export
-
-                written = export(state, rows, out, self.format, self.least_confidence, only)
-                tell(f"Wrote {counted(written, 'file')} to {self.folder}.")
-        for row in without_audio:
-            tell(f"streamspk: no audio for {row.title}: it has moved, changed or cannot be read")
-        for path in out.kept:
-            tell(f"streamspk: kept {path}: this state did not write it, or it has been edited")
-        if out.kept:
-            tell("Export to another folder, or let --force replace what was kept.")
-        return not (out.kept or without_audio)
 
 
 @app.command()
@@ -119,6 +74,15 @@ def index(
             "--aired",
             metavar="PATTERN",
             help="Read air times from the paths, such as '%Y-%m-%d_%H%M'.",
+        ),
+    ] = None,
+    speakers: SpeakersOption = None,
+    catalogue: Annotated[
+        Path | None,
+        typer.Option(
+            "--catalogue",
+            metavar="FILE",
+            help="A CSV that says who may be in each file, and how many speak.",
         ),
     ] = None,
     again: Annotated[bool, typer.Option("--again", help="Index unchanged files too.")] = False,
@@ -155,6 +119,8 @@ def index(
         raise typer.BadParameter("--jobs is for this machine, not --scheduler")
     if watch and forget:
         raise typer.BadParameter("--forget-missing cannot go with --watch")
+    refuse_file_as_folder(out, paths)
+    count = chosen_count(speakers)
     with usage():
         pattern = NamePattern(aired) if aired else None
     gone = [path for path in paths if forget and not path.exists()]
@@ -163,6 +129,7 @@ def index(
         path.stat()
     from streamspk.archive.forget import forget_missing, missing_below
     from streamspk.archive.indexing.batch import Options, rows_for
+    from streamspk.archive.indexing.catalogue import Catalogue
     from streamspk.archive.indexing.scan import find_files
 
     opened, settings = open_state(state, config, create=not gone)
@@ -170,19 +137,24 @@ def index(
         for path in gone:
             if not missing_below(opened, [path]):
                 path.stat()  # it is mistyped, so this raises
+        enrolled = list(names_by_id(opened.db).values())
+        listed = Catalogue(catalogue, enrolled, tell) if catalogue else None
         output = None
         if out:
             output = Output(out, format_ or Format.rttm, settings.least_confidence, force)
             output.prepare()
         # Asked before the work: a new state that settles without CAM++ says so itself.
         lacks_verifier = opened.lacks_verifier()
-        options = Options(jobs, scheduler, channels and channels.value, pattern, again, settings)
+        channel_mode = channels and channels.value
+        options = Options(jobs, scheduler, channel_mode, pattern, again, settings, count)
         if watch:
             if lacks_verifier:
                 tell(ADVICE)
-            _watch(opened, paths, settle_s, options, output)
+            _watch(opened, paths, settle_s, options, output, listed)
             return
         found = find_files(present, leave_out=opened.path)
+        if listed:
+            options = replace(options, entries=listed.entries(found.files))
         summary = _index(opened, found, options)
         if lacks_verifier and (summary.indexed or not summary.failed):
             tell(ADVICE)
@@ -211,7 +183,12 @@ def _index(state: State, found: Found, options: Options) -> Summary:
 
 
 def _watch(
-    state: State, paths: list[Path], settle_s: float, options: Options, output: Output | None
+    state: State,
+    paths: list[Path],
+    settle_s: float,
+    options: Options,
+    output: Output | None,
+    listed: Catalogue | None,
 ) -> None:
     """Indexes and exports files as they arrive, until it is interrupted or terminated."""
     from streamspk.archive.indexing.batch import rows_for
@@ -223,7 +200,8 @@ def _watch(
     seen: dict[int, Recording] = {}
     with suppress(KeyboardInterrupt):
         for found in arrivals(paths, settle_s, leave_out=state.path):
-            _index(state, found, options)
+            entries = listed.entries(found.files, expect_all=False) if listed else {}
+            _index(state, found, replace(options, entries=entries))
             if output:
                 fresh = {row.id: row for row in rows_for(state, found.files)}
                 seen |= fresh
@@ -250,6 +228,7 @@ def export(
     """Write the index as label files, tables or a review site."""
     if copy_audio and format_ != Format.html:
         raise typer.BadParameter("--copy-audio needs --format html")
+    refuse_file_as_folder(out)
     opened, settings = open_state(state, config)
     with opened:
         wanted = chosen_filter(settings, least_confidence, path)

@@ -12,6 +12,7 @@ _OUTLINE_STEP = 8
 DETAIL_STEP = RATE // 100
 _DETAIL_WINDOW = 4  # steps
 _MAX_DETAILED = 30 * RATE
+_AMPLITUDES = 10 ** (np.arange(256) / 40)  # of each level
 
 
 class Outline:
@@ -57,16 +58,17 @@ def _as_levels(powers: NDArray[np.floating]) -> bytes:
 
 def amplitudes(levels: bytes) -> NDArray[np.float64]:
     """Levels as amplitudes, in which the noise of a lossy coding in the pauses does not count."""
-    return np.asarray(10 ** (np.frombuffer(levels, np.uint8) / 40), np.float64)
+    return np.asarray(_AMPLITUDES.take(np.frombuffer(levels, np.uint8)))
 
 
 def correlation(a: NDArray[np.float64], b: NDArray[np.float64]) -> float:
     """Pearson's, or 0 if either is constant."""
-    if a.min() == a.max() or b.min() == b.max():
-        return 0.0
-    a = a - a.mean()
-    b = b - b.mean()
-    return float(a @ b / np.sqrt((a @ a) * (b @ b)))
+    a = a - a[0]  # a constant becomes exactly zero
+    b = b - b[0]
+    a -= a.sum() / len(a)
+    b -= b.sum() / len(b)
+    energies = (a @ a) * (b @ b)
+    return float(a @ b / np.sqrt(energies)) if energies else 0.0
 
 
 def is_same_audio(then: bytes, now: bytes) -> bool:
