@@ -31,6 +31,7 @@ GROUPS = [
     "voices",
     "correct",
     "forget",
+    "web",
     "recognise",
     "train",
     "evaluate",

@@ -16,6 +16,7 @@ MIGRATIONS = [
     ("contents.sql", "one_spelling.sql", "erasure.sql"),
     ("catalogue.sql",),
     ("corrections.sql",),
+    ("changes.sql",),
 ]
 
 
