@@ -116,11 +116,13 @@ def test_hls_goes_on_where_it_left_off_and_ends_with_its_playlist(
 
     gone = (503, {}, b"")
     finished = playlist(resumed, "#EXT-X-ENDLIST\n")
-    playlists = [playlist((0, 1, 2)), gone, gone, playlist(resumed)]
+    playlists = [gone, gone, playlist(resumed)]
     fetched = []
 
     def answer(path):
         if path.endswith(".m3u8"):
+            if "/all2.ts" not in fetched:  # a slow reader asks again before it has them all
+                return playlist((0, 1, 2))
             return playlists.pop(0) if playlists else finished
         fetched.append(path)
         return 200, {}, (tmp_path / path[1:]).read_bytes()
