@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 # Speech
-MIN_SPEECH_ODDS = 0.0  # tuned: lower, and meetings gain false speech; higher, and actors lose theirs
+FORMAT_1_SPEECH_ODDS = 1.5  # tuned: asked of a net of that format, which takes bumps for speech
 MIN_OVERLAP_ODDS = 1.0  # tuned: a shout can pass for two people
 USUAL_CHANGE_ODDS = -3.5  # by design, without a segmentation net: a change every 5 s
 NARROWBAND_ABOVE_HZ = 4400  # by design: clear of a telephone line's edge
@@ -21,7 +21,7 @@ NARROWBAND_LOG_POWER = -8.0  # measured: about -4 in wide-band speech, -9 to -11
 ALIGNED_GAUSSIANS = 2  # by design, for time: the Gaussians that share each frame
 
 # Turns
-PAUSE_CELLS = 6  # by design: a second's silence ends a turn
+PAUSE_CELLS = 7  # by design: more than a second's silence ends a turn
 BRIDGED_CELLS = 10  # tuned: with hindsight, one voice's turn goes on over a pause this long
 MAX_PIECE_CELLS = 22  # by design: a turn is final within 5 s of its end
 MIN_TURN_CELLS = 3  # by design: less than half a second says nothing of a voice

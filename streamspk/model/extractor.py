@@ -28,8 +28,8 @@ from streamspk.nets.segmentation import HINDSIGHT_CELLS, KINDS
 from streamspk.scoring.voiceprint import Part
 from streamspk.tuning import (
     ALIGNED_GAUSSIANS,
+    FORMAT_1_SPEECH_ODDS,
     MIN_OVERLAP_ODDS,
-    MIN_SPEECH_ODDS,
     NARROWBAND_ABOVE_HZ,
     NARROWBAND_LOG_POWER,
     USUAL_CHANGE_ODDS,
@@ -39,7 +39,6 @@ from streamspk.units import RATE
 CELL_S = CELL_SAMPLES / RATE
 BATCH_SAMPLES = 10 * BLOCK_SAMPLES  # spreads each call's cost, and stays in the cache
 _FIRST_HIGH_BAND = int(np.searchsorted(BAND_CENTRES_HZ, NARROWBAND_ABOVE_HZ))
-_MIN_ODDS = np.array([[MIN_SPEECH_ODDS], [0], [MIN_OVERLAP_ODDS]], np.float32)
 _NO_OVERLAP_ODDS = -10  # without a net that hears it
 _MAX_AMPLITUDE = 1e6  # far past full scale, and far below where single precision overflows
 
@@ -164,6 +163,8 @@ class FeatureExtractor:
         )
         net = model.segmentation_net
         self._hindsight_cells = HINDSIGHT_CELLS if hindsight and net and net.has_hindsight else 0
+        min_speech_odds = FORMAT_1_SPEECH_ODDS if net and not net.has_hindsight else 0
+        self._min_odds = np.array([[min_speech_odds], [0], [MIN_OVERLAP_ODDS]], np.float32)
         self._waiting: Cells | None = None
         self._energy_vad = EnergyVad()
         self._late_speech = _Delay(CELL_FRAMES)
@@ -224,11 +225,11 @@ class FeatureExtractor:
 
     def _odds_in(self, outputs: Floats) -> Floats:
         """(3, cells): a segmentation net's odds of speech, a change and overlap, as `Cells`'."""
-        odds = np.full((len(_MIN_ODDS), len(outputs)), _NO_OVERLAP_ODDS, np.float32)
+        odds = np.full((len(self._min_odds), len(outputs)), _NO_OVERLAP_ODDS, np.float32)
         used = len(KINDS) if self._hindsight_cells else len(odds)
         for kind, output in zip(KINDS[:used], outputs.T, strict=False):
             odds[kind] = output
-        return odds - _MIN_ODDS
+        return odds - self._min_odds
 
     def _with_hindsight(self, cells: Cells) -> Cells:
         """The earlier cells that these cells' odds of speech and overlap are about."""
@@ -247,7 +248,7 @@ class FeatureExtractor:
         frames.posteriors[:] *= speech[:, :: self._model.cepstra.stride, None]
         speech_odds = np.minimum(speech.sum(1) - 3, 3)  # a cell is speech from its third such frame
         change_odds = np.full(len(speech), USUAL_CHANGE_ODDS, np.float32)
-        return np.stack((speech_odds + MIN_SPEECH_ODDS, change_odds), axis=1), frames
+        return np.stack((speech_odds, change_odds), axis=1), frames
 
 
 def cells_of(model: Model, chunks: Iterable[Samples], with_powers: bool = False) -> Iterator[Cells]:

@@ -27,7 +27,7 @@ def with_head(columns):
 def model(tmp_path_factory):
     """It hears overlap where the speech is clearest."""
     head = load_model().segmentation_net.head[:, [0, 1, 0, 0, 0]]
-    head[-1, [2, 4]] -= 9
+    head[-1, [2, 4]] -= 7
     save_model(with_head(head), path := tmp_path_factory.mktemp("model") / "model.npz")
     return load_model(path)
 

@@ -8,6 +8,7 @@ import scipy.fft
 import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+from scipy.ndimage import binary_closing
 
 from streamspk.arrays import Floats
 from streamspk.features.filterbank import BLOCK_SAMPLES, CELL_FRAMES, CELL_SAMPLES, Filterbank
@@ -18,6 +19,7 @@ from streamspk.nets.runtime import NetStream
 from streamspk.units import RATE
 
 _INTERJECTION_CELLS = 4
+_PHRASE_GAP_CELLS = 2  # a pause up to this long is part of the speech
 _MAX_LAG_FRAMES = 100
 _MIN_LIKENESS = 0.25  # other speech gives about 0.05, and the same across a large room 0.45
 _MIN_CHANCE_RATIO = 2.5  # likeness * sqrt(frames) of unrelated speech stays below this
@@ -51,6 +53,7 @@ def listen(sources: Floats, rate: int) -> Hearing:
     powers = [Filterbank().push(samples) for samples in sources]
     log_bands = [Level().push(bands) for bands in powers]
     speech = np.array([_speech_odds(bands)[-cells:] > 0 for bands in log_bands])
+    speech |= binary_closing(speech, np.ones((1, _PHRASE_GAP_CELLS + 1)))
     related = np.zeros((len(sources), len(sources)), np.bool_)
     lags = np.zeros(related.shape, np.intp)
     changes = {n: _spectral_changes(log_bands[n]) for n in np.flatnonzero(speech.any(1))}
