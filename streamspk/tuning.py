@@ -160,3 +160,5 @@ class TrialShares(NamedTuple):
 
 
 TRIAL_SHARES = TrialShares()
+# Without a verifier, nearly all wrong names go to strangers in the speaker's studio.
+BUILTIN_TRIAL_SHARES = TrialShares(beside_speaker=0.2, studio=0.5, easy=0.1)

@@ -28,7 +28,7 @@ from streamspk.scoring.calibration import ScoreCalibration
 from streamspk.scoring.fitting import fit_calibrations, fit_decision, fit_shares
 from streamspk.scoring.fusion import PartScorer
 from streamspk.scoring.voiceprint import Voiceprint
-from streamspk.tuning import CHANNEL_DIRECTIONS
+from streamspk.tuning import CHANNEL_DIRECTIONS, TRIAL_SHARES, TrialShares
 
 if TYPE_CHECKING:
     from streamspk.nets.verifier.network import Verifier
@@ -51,7 +51,9 @@ def uncalibrated(model: Model, verifier: Verifier | None = None) -> Recogniser:
     return Recogniser(model, verifier, start)
 
 
-def fit_calibrations_of(model: Model, people: Sequence[EmbeddedPerson]) -> Calibrations:
+def fit_calibrations_of(
+    model: Model, people: Sequence[EmbeddedPerson], shares: TrialShares = TRIAL_SHARES
+) -> Calibrations:
     """A model's calibrations, from at least two people."""
     recogniser = uncalibrated(model)
     trials = HardTrials(recogniser, people)
@@ -65,7 +67,7 @@ def fit_calibrations_of(model: Model, people: Sequence[EmbeddedPerson]) -> Calib
         change, within, across, (*asm_within, ScoreCalibration(share=0))[0], asm_across
     )
     recogniser = Recogniser(msgspec.structs.replace(model, calibrations=calibrations))
-    decision = fit_decision(trials.decisions(recogniser))
+    decision = fit_decision(trials.decisions(recogniser, shares))
     return msgspec.structs.replace(calibrations, decision=decision)
 
 
@@ -144,4 +146,6 @@ def calibrate_verifier(
             f" {MIN_PEOPLE} people with {MIN_PERSON_S} s of speech each, where there are"
             f" {len(found)}. Enroll more, or give --cohort FOLDER with a subfolder for each person"
         )
-    return fit_verifier(model, verifier, found)
+    # Beside a verifier the supervector adds nothing. Fitted on few people, its weight can turn so
+    # far negative that speech which is very like the enrollment is taken for a stranger's.
+    return fit_verifier(model, verifier, found, without=("asm",))

@@ -102,7 +102,9 @@ class HardTrials:
                 trial_sets.append(TrialSet(voices.voiceprints[rows], profiles, keys))
         return trial_sets
 
-    def decisions(self, recogniser: Recogniser) -> DecisionTrials:
+    def decisions(
+        self, recogniser: Recogniser, shares: tuning.TrialShares = tuning.TRIAL_SHARES
+    ) -> DecisionTrials:
         """The same, with each voice among others in a recording, as the decision's inputs."""
         measurer = recogniser.evidence([profile for _, _, profile in self._profiles])
         owners = np.array([owner for owner, _, _ in self._profiles])
@@ -133,9 +135,8 @@ class HardTrials:
                 inputs.append(measurer(voices.voiceprints, context)[is_kept])
                 kinds.append(kind[is_kept])
         every_kind = np.concatenate(kinds)
-        hypotheses = np.array([hypothesis for hypothesis, _ in _KINDS])[every_kind]
-        shares = np.array([share for _, share in _KINDS])[every_kind]
-        weights = shares / np.bincount(every_kind)[every_kind]
+        hypotheses = np.array(_KINDS)[every_kind]
+        weights = np.array(shares)[every_kind] / np.bincount(every_kind)[every_kind]
         return DecisionTrials(np.concatenate(inputs), hypotheses, weights, len(self._people))
 
     def _stack(self, voiceprints: Iterator[Voiceprint]) -> Voiceprint:
@@ -182,12 +183,12 @@ class HardTrials:
         return context
 
 
-# The kinds of trial that `decisions` tells apart, in its order, each with its share of the weight.
+# The kinds of trial that `decisions` tells apart, in its order, which is that of `TrialShares`.
 _KINDS = (
-    (Hypothesis.SPEAKER_SAME_MICROPHONE, tuning.TRIAL_SHARES.same_microphone),
-    (Hypothesis.SPEAKER_ELSEWHERE, tuning.TRIAL_SHARES.elsewhere),
-    (Hypothesis.STRANGER_SAME_MICROPHONE, tuning.TRIAL_SHARES.beside_speaker),
-    (Hypothesis.STRANGER_SAME_MICROPHONE, tuning.TRIAL_SHARES.studio),
-    (Hypothesis.STRANGER_ELSEWHERE, tuning.TRIAL_SHARES.lookalike),
-    (Hypothesis.STRANGER_ELSEWHERE, tuning.TRIAL_SHARES.easy),
+    Hypothesis.SPEAKER_SAME_MICROPHONE,
+    Hypothesis.SPEAKER_ELSEWHERE,
+    Hypothesis.STRANGER_SAME_MICROPHONE,
+    Hypothesis.STRANGER_SAME_MICROPHONE,
+    Hypothesis.STRANGER_ELSEWHERE,
+    Hypothesis.STRANGER_ELSEWHERE,
 )

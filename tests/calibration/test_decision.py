@@ -31,14 +31,15 @@ def people_in(folder):
 
 
 @pytest.mark.parametrize(
-    ("which", "unused", "most_cllr", "most_strangers", "least_speakers"),
+    ("which", "unused", "slight", "most_cllr", "most_strangers", "least_speakers"),
     [
-        ("recogniser", Input.VERIFIER, 0.6, 0.005, 0.5),
-        ("verified", Input.EMBEDDING, 0.27, 0.005, 0.65),
+        ("recogniser", Input.VERIFIER, SLIGHT, 0.6, 0.005, 0.5),
+        # With the channels' directions removed, CAM++ scores the telephone as it does the rest.
+        ("verified", Input.EMBEDDING, (*SLIGHT, Input.NARROWBAND), 0.22, 0.005, 0.65),
     ],
 )
 def test_the_decision_is_safe_and_needs_every_input(
-    request, data, which, unused, most_cllr, most_strangers, least_speakers
+    request, data, which, unused, slight, most_cllr, most_strangers, least_speakers
 ):
     recogniser = request.getfixturevalue(which)
     people = list(embed_people(recogniser, people_in(data / "dev"), Backgrounds()))
@@ -58,7 +59,11 @@ def test_the_decision_is_safe_and_needs_every_input(
     for kind in set(Input) - {Input.BIAS, unused}:
         without = trials.inputs.copy()
         without[:, kind] = 0
-        if kind in SLIGHT:
+        if kind == Input.RIVAL:  # a guard: it costs split speakers about what it saves
+            guarded = is_hard & (trials.inputs[:, kind] > 0.05)
+            rise = recogniser.decision.llrs(without) - recogniser.decision.llrs(trials.inputs)
+            assert rise[guarded].mean() > 0.1
+        elif kind in slight:
             assert cllr(without) != cllr(trials.inputs), kind
         else:
             assert cllr(without) > cllr(trials.inputs) + 0.001, kind

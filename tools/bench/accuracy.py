@@ -1,6 +1,6 @@
 """Measure naming and diarization on labelled recordings, indexed and live, and print Markdown.
 
-usage: python -m tools.bench.accuracy DATA FOLDER... [--verifier ONNX] [--plot PNG]
+usage: python -m tools.bench.accuracy DATA FOLDER... [--verifier ONNX] [--plot PNG] [--crowd N]
 
 DATA is the development audio. Each FOLDER comes from tools/data/make_programmes.py or
 make_interviews.py. Figures are those of tools/bench/score.py, over all folders together.
@@ -37,7 +37,6 @@ from streamspk.tuning import MIN_ENROLL_S
 from streamspk.units import RATE
 
 CONDITIONS = ("interviews", "studio", "room", "phone", "phone-in", "music-bed")
-CROWD = 300
 BINS = np.array([0.05, 0.2, 0.4, 0.6, 0.75, 0.85, 0.95, 1.001])
 
 
@@ -143,7 +142,7 @@ def measure(recogniser, folder: Path, crowd):
         note_live(reference, decisions, notes)
         present = {span.label for span in reference}
         absent = Pipeline(recogniser, [host for host in hosts if host.name not in present])
-        for way, others in ((f"index, {CROWD} more enrolled", crowded), ("absent", absent)):
+        for way, others in (("index, more enrolled", crowded), ("absent", absent)):
             namings = namings_of(others, indexed)
             tallies[way, condition].append(scored(reference, indexed.turns, namings))
         for turn, naming in zip(indexed.turns, own_namings, strict=True):
@@ -167,7 +166,7 @@ def joined(lists):
 def print_table(tallies) -> None:
     conditions = [condition for condition in CONDITIONS if ("index", condition) in tallies]
     print("| | " + " | ".join(conditions) + " |\n|---" + "|---" * len(conditions) + "|")
-    for way in ("index", "live", f"index, {CROWD} more enrolled"):
+    for way in ("index", "live", "index, more enrolled"):
         found = [Tally.sum(tallies[way, condition]).figures() for condition in conditions]
         rows = (("naming_error", "wrong_name"), ("named",), ("der", "change_f1"))
         for figures in rows[:2] if "more" in way else rows:
@@ -253,10 +252,11 @@ def main() -> None:
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--verifier", type=Path)
     parser.add_argument("--plot", type=Path)
+    parser.add_argument("--crowd", type=int, default=300, help="how many more are enrolled")
     given = parser.parse_args()
     recogniser = recogniser_with(given.verifier)
     strangers = sorted((given.data / "train" / "speakers").iterdir(), reverse=True)
-    crowd = list(islice(enrolled(recogniser, strangers, 1000), CROWD))
+    crowd = list(islice(enrolled(recogniser, strangers, 1000), given.crowd))
     with Pool() as pool:
         jobs = [(recogniser, folder, crowd) for folder in given.folders]
         results = pool.starmap(measure, jobs, 1)

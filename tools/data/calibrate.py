@@ -38,6 +38,7 @@ from streamspk.scoring.evidence import Hypothesis
 from streamspk.scoring.fitting import fit_decision
 from streamspk.scoring.roster import prior_odds
 from streamspk.scoring.voiceprint import Voiceprint
+from streamspk.tuning import BUILTIN_TRIAL_SHARES
 from streamspk.units import RATE
 
 TWIN = Path(__file__).with_name("twin.npz")
@@ -149,7 +150,7 @@ def write_calibrated(model, train, verifier_file, dev=None):
 
     people = embedded(train)
     others = embedded(dev) if dev else None
-    calibrations = fit_calibrations_of(twin, without_verifier(people, layout))
+    calibrations = fit_calibrations_of(twin, without_verifier(people, layout), BUILTIN_TRIAL_SHARES)
     twin = msgspec.structs.replace(twin, calibrations=calibrations)
     save_model(msgspec.structs.replace(model, calibrations=calibrations), BUILTIN)
     if others:
